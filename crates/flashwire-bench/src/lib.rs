@@ -1,0 +1,1 @@
+//! Flashwire and its peers, measured side by side.

@@ -1,0 +1,1 @@
+//! Zero-copy SSE, partial-JSON and Messages stream decoding, with no I/O

@@ -1,0 +1,1 @@
+//! A scriptable Messages server on loopback, for tests

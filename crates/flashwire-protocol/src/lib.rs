@@ -1,0 +1,1 @@
+//! Typed, lossless requests, replies, events and errors of the Messages protocol
