@@ -29,7 +29,8 @@ impl Builder {
 
     /// Sets how long an unused connection is kept. The default is 30 s; zero keeps none.
     ///
-    /// A shorter `Keep-Alive: timeout` from the server takes precedence.
+    /// It is less for a server that announces a shorter `Keep-Alive: timeout`, or that was seen to
+    /// close idle connections sooner.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.idle_timeout = timeout;
         self

@@ -1,5 +1,6 @@
 use std::error::Error as StdError;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
 
 use http::Uri;
@@ -8,7 +9,7 @@ use http::uri::{Authority, Scheme};
 use crate::{Error, ErrorKind};
 
 /// A server or proxy to connect to. It holds no credentials, so it may be shown.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Eq)]
 pub(crate) struct Origin {
     authority: Authority,
     port: u16,
@@ -83,6 +84,21 @@ impl Origin {
     pub(crate) fn cut_short(&self, cause: impl StdError + Send + Sync + 'static) -> Error {
         Error::new(ErrorKind::Lost, format!("the response from {self} was cut short"))
             .caused_by(cause)
+    }
+}
+
+// `Authority` ignores case, a byte at a time. That is slow, and two spellings may as well have two
+// sets of connections.
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        (self.authority.as_str(), self.port, self.tls)
+            == (other.authority.as_str(), other.port, other.tls)
+    }
+}
+
+impl Hash for Origin {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.authority.as_str().hash(state);
     }
 }
 

@@ -23,7 +23,7 @@ impl RequestBody {
 
     /// A body of `length` bytes whose chunks are pulled as the connection takes them.
     ///
-    /// Less than 512 KiB and one chunk wait in the transport at any time. If the chunks add up to
+    /// At most 512 KiB and one chunk wait in the transport at any time. If the chunks add up to
     /// more or less than `length`, the server never gets a whole request, and the call fails with
     /// [`ErrorKind::Config`](crate::ErrorKind::Config). A `length` of zero pulls nothing.
     pub fn from_chunks(

@@ -60,6 +60,8 @@ impl Transport {
         let home = self.pool.home(Origin::of(request.uri())?)?;
         set_content_length(&mut request);
 
+        // Each step is boxed. This future's size stays in the caller's for as long as that lives,
+        // which is the whole of a stream.
         let mut resends = 0;
         loop {
             // What closed one idle connection has probably closed the others too.
@@ -67,7 +69,6 @@ impl Transport {
             let may_be_stale = pooled.is_some();
             let connection = match pooled {
                 Some(connection) => connection,
-                // Boxed, so that a request on a warm connection is a small future.
                 None => Box::pin(self.connect(&home)).await?,
             };
 
@@ -77,7 +78,7 @@ impl Transport {
             let result = match connection {
                 Connection::Http1(socket) => {
                     let proxy = self.connector.forwarding_proxy(home.origin());
-                    http1::send(socket, request, proxy, &home).await
+                    Box::pin(http1::send(socket, request, proxy, &home)).await
                 }
                 Connection::Http2(slot) => {
                     Box::pin(http2::send(slot, request, home.origin())).await

@@ -41,6 +41,11 @@ impl Connection {
             || Error::new(ErrorKind::Connect, format!("the HTTP/2 handshake with {origin} failed"));
         let probe = SockRef::from(socket.tcp()).try_clone();
         let probe = Arc::new(probe.map_err(|error| failed().caused_by(error))?);
+        // New requests keep data in flight on a dead path, and then TCP's keepalive never probes.
+        #[cfg(target_os = "linux")]
+        probe
+            .set_tcp_user_timeout(Some(Duration::from_secs(120)))
+            .map_err(|error| failed().caused_by(error))?;
         let (sender, driver) =
             handshake(socket).await.map_err(|error| failed().caused_by(error))?;
 

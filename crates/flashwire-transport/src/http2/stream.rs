@@ -6,6 +6,7 @@ use bytes::Bytes;
 use h2::{Reason, RecvStream, SendStream};
 use http::header::{CONNECTION, TE, UPGRADE};
 use http::{Request, Response, Version};
+use tokio::task::coop;
 
 use super::Slot;
 use crate::http1::KEEP_ALIVE;
@@ -61,6 +62,8 @@ pub(crate) struct Body {
 
 impl Body {
     pub(crate) fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, Error>>> {
+        // Another thread can refill the stream for ever, and h2 itself never yields.
+        let budget = ready!(coop::poll_proceed(cx));
         self.upload.advance(cx).map_err(|error| error.unsent(false))?;
         loop {
             let data = match ready!(self.stream.poll_data(cx)) {
@@ -69,6 +72,7 @@ impl Body {
                 None => return Poll::Ready(None),
             };
             if !data.is_empty() {
+                budget.made_progress();
                 // This fails only for more bytes than were received.
                 let _ = self.stream.flow_control().release_capacity(data.len());
                 return Poll::Ready(Some(Ok(data)));

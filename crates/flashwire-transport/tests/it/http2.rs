@@ -167,6 +167,20 @@ async fn paused_readers_of_small_frames_harm_no_other_stream() {
 }
 
 #[tokio::test]
+async fn a_backlog_of_frames_lets_other_tasks_run() {
+    let server = server(9, |mut call| async move {
+        let mut stream = call.send("", false)?;
+        (1..=1000).try_for_each(|frame| stream.send_data("x".into(), frame == 1000).ok())
+    });
+    let transport = transport(Mode::Http2);
+    let backlog = transport.send(hello(&server.url())).await.unwrap();
+    fetch(&transport, &server.url()).await.unwrap();
+    let other = tokio::spawn(async {});
+    assert_eq!(read(backlog.into_body()).await.0.len(), 1000);
+    assert!(other.is_finished());
+}
+
+#[tokio::test]
 async fn only_a_declined_stream_is_unsent() {
     let server = server(9, |mut call| async move {
         call.read().await?;

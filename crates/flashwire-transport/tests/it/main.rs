@@ -1,6 +1,8 @@
 //! The transport against small servers on loopback.
 
 mod bodies;
+#[cfg(target_os = "linux")]
+mod environment;
 mod http2;
 mod proxies;
 mod requests;

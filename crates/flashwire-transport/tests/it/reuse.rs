@@ -1,5 +1,5 @@
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::io::AsyncWriteExt;
@@ -68,6 +68,43 @@ async fn the_servers_keep_alive_timeout_is_obeyed_with_a_margin() {
     tokio::time::sleep(Duration::from_millis(510)).await;
     fetch(&transport, &server.url()).await.unwrap();
     assert_eq!(server.accepted(), 2);
+}
+
+#[tokio::test]
+async fn a_server_seen_to_close_idle_connections_is_not_raced_again() {
+    // After the first, its connections close at the worst moment: just as a request arrives.
+    let server = Server::start(Mode::Plain, |mut peer| async move {
+        peer.request().await;
+        peer.write(format!("{CHUNKED}2\r\nok\r\n0\r\n\r\n")).await;
+        if peer.index > 0 {
+            peer.request().await;
+        }
+    });
+    let transport = transport(Mode::Plain);
+    let start = Instant::now();
+    fetch(&transport, &server.url()).await.unwrap();
+    eventually("the first closes", || server.closed() == 1).await;
+    fetch(&transport, &server.url()).await.unwrap();
+    tokio::time::sleep(start.elapsed()).await;
+    assert_eq!(fetch(&transport, &server.url()).await.unwrap(), "ok");
+}
+
+#[tokio::test]
+async fn a_close_that_idleness_cannot_explain_does_not_stop_reuse() {
+    let server = Server::start(Mode::Plain, |mut peer| async move {
+        for _ in 0..2 {
+            peer.request().await;
+            peer.write(format!("{CHUNKED}0\r\n\r\n")).await;
+        }
+    });
+    let transport = transport(Mode::Plain);
+    for (round, pause) in [(1, 500), (2, 50)] {
+        fetch(&transport, &server.url()).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(pause)).await;
+        fetch(&transport, &server.url()).await.unwrap();
+        assert_eq!(server.accepted(), round);
+        eventually("it closes", || server.closed() == round).await;
+    }
 }
 
 #[test]

@@ -1,3 +1,7 @@
+//! The connections that wait for a request, and who dials when there is none.
+
+mod lifetimes;
+
 use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, Weak};
@@ -7,6 +11,7 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
 
+use self::lifetimes::LearnedLifetimes;
 use crate::connect::Connection;
 use crate::origin::Origin;
 use crate::socket::Socket;
@@ -21,12 +26,13 @@ const MAX_IDLE: usize = 256;
 /// idle sockets close and the reapers end with the last clone.
 pub(crate) struct Pool {
     hosts: Mutex<HashMap<Key, Host>>,
+    learned: LearnedLifetimes,
     idle_timeout: Duration,
 }
 
 impl Pool {
     pub(crate) fn new(idle_timeout: Duration) -> Self {
-        Self { hosts: Mutex::default(), idle_timeout }
+        Self { hosts: Mutex::default(), learned: LearnedLifetimes::default(), idle_timeout }
     }
 
     /// The place in the pool for connections to `origin` from the current runtime.
@@ -40,16 +46,28 @@ impl Pool {
     /// A connection that, as far as can be told, the server has not closed.
     pub(crate) fn take(&self, home: &Home) -> Option<Connection> {
         loop {
-            let idle = {
+            let (idle, age, is_untried_age) = {
                 let mut hosts = lock(&self.hosts);
                 let host = hosts.get_mut(&home.key)?;
                 if let Some(slot) = host.share(self.idle_timeout) {
                     return Some(Connection::Http2(slot));
                 }
-                host.idle.pop_back()?
+                let idle = host.idle.pop_back()?;
+                let age = idle.since.elapsed();
+                (idle, age, age > host.longest_survived)
             };
-            if idle.is_fresh() && idle.socket.is_quiet() {
+            if age >= idle.lifetime {
+                continue;
+            }
+            if idle.socket.is_quiet() {
+                if is_untried_age {
+                    self.with_host(home, |host| host.longest_survived = age);
+                }
                 return Some(Connection::Http1(idle.socket));
+            }
+            // If others have idled for longer, it was not idleness that closed this one.
+            if is_untried_age {
+                self.learned.learn(home.origin(), age);
             }
         }
     }
@@ -115,7 +133,7 @@ impl Home {
     /// Keeps a connection that is between two exchanges, for `lifetime` at most.
     pub(crate) fn put(&self, socket: Socket, lifetime: Duration) {
         let Some(pool) = self.pool.upgrade() else { return };
-        let lifetime = lifetime.min(pool.idle_timeout);
+        let lifetime = lifetime.min(pool.idle_timeout).min(pool.learned.get(self.origin()));
         if lifetime.is_zero() {
             return;
         }
@@ -160,6 +178,8 @@ struct Key {
 struct Host {
     /// Oldest first.
     idle: VecDeque<Idle>,
+    /// The longest that a connection has idled and then been found open.
+    longest_survived: Duration,
     shared: Vec<Arc<http2::Connection>>,
     dial: Option<AwaitedDial>,
     declines_http2: bool,
@@ -170,6 +190,7 @@ impl Host {
     fn new(ends_reaper: oneshot::Sender<Infallible>) -> Self {
         Self {
             idle: VecDeque::new(),
+            longest_survived: Duration::ZERO,
             shared: Vec::new(),
             dial: None,
             declines_http2: false,
@@ -188,7 +209,7 @@ impl Host {
 
     /// Closes what has expired, and returns whether anything is left.
     fn reap(&mut self, idle_timeout: Duration) -> bool {
-        self.idle.retain(Idle::is_fresh);
+        self.idle.retain(|idle| idle.since.elapsed() < idle.lifetime);
         self.shared.retain(|connection| connection.is_usable(idle_timeout));
         !self.idle.is_empty() || !self.shared.is_empty() || self.dial_under_way().is_some()
     }
@@ -198,12 +219,6 @@ struct Idle {
     socket: Socket,
     since: Instant,
     lifetime: Duration,
-}
-
-impl Idle {
-    fn is_fresh(&self) -> bool {
-        self.since.elapsed() < self.lifetime
-    }
 }
 
 /// The task that expires one `Host`'s connections. The entry goes when the task does, which also
