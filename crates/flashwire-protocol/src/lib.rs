@@ -1,1 +1,45 @@
-//! Typed, lossless requests, replies, events and errors of the Messages protocol
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod api_error;
+mod block;
+mod check;
+mod classify;
+mod delta;
+mod encoded;
+mod event;
+mod extra;
+mod json;
+mod media;
+mod message;
+mod replay;
+mod request;
+mod settings;
+mod turn;
+mod usage;
+mod wire;
+
+pub use api_error::{ApiError, ErrorKind};
+pub use block::{
+    Block, Citation, Document, IncompleteToolUse, RedactedThinking, Text, Thinking, ToolResult,
+    ToolUse, Unknown,
+};
+pub use check::{InvalidRequest, ModelLimits};
+pub use delta::{BlockDelta, CitationsDelta, Delta, Piece};
+pub use encoded::{Chunks, Encoded};
+pub use event::{BlockStart, BlockStop, Event, MessageChanges, MessageDelta, MessageStart};
+pub use extra::Extra;
+pub use json::Json;
+pub use media::{ContentSource, Data, Detail, FileSource, InlineSource, Media, Source, UrlSource};
+pub use message::{BaseResp, CutShort, Message, StopReason};
+pub use request::Request;
+pub use settings::{
+    CacheControl, Effort, Metadata, Number, OutputConfig, OutputFormat, ThinkingConfig,
+    ThinkingMode, Tool, ToolChoice, ToolMode,
+};
+pub use turn::{Content, Role, Turn};
+pub use usage::{OutputTokensDetails, Usage};
+pub use wire::{MAX_DEPTH, ParseError};
+
+/// The name of MiniMax-M3.1-Flash, for [`Request::new`].
+pub const MINIMAX_M3_1_FLASH: &str = "MiniMax-M3.1-Flash";

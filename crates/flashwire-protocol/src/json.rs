@@ -1,0 +1,253 @@
+//! Free-form JSON, kept as text.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::wire::{Context, Read, Write, Writer, plain_len};
+use crate::{MAX_DEPTH, ParseError};
+
+/// Any JSON value, with its key order and its numbers exactly as they were written.
+///
+/// The text is always valid and compact. The default is `{}`. Two values are equal when their
+/// text is.
+///
+/// ```
+/// # use flashwire_protocol::Json;
+/// let json: Json = r#"{ "b": 1.50, "a": 123456789012345678901234567890 }"#.parse()?;
+/// assert_eq!(json.as_str(), r#"{"b":1.50,"a":123456789012345678901234567890}"#);
+/// # Ok::<_, flashwire_protocol::ParseError>(())
+/// ```
+#[derive(Clone)]
+pub struct Json(Box<RawValue>);
+
+impl Json {
+    /// Serialises any value.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the value has no JSON form, or nests deeper than [`MAX_DEPTH`].
+    pub fn from_serialize(value: &(impl Serialize + ?Sized)) -> serde_json::Result<Self> {
+        Self::compact(serde_json::value::to_raw_value(value)?, MAX_DEPTH).map_err(Error::custom)
+    }
+
+    /// Deserialises the value into a type of the caller's.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the value does not fit `T`.
+    pub fn deserialize_into<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        serde_json::from_str(self.as_str())
+    }
+
+    /// The JSON text.
+    pub fn as_str(&self) -> &str {
+        self.0.get()
+    }
+
+    /// Whether the value is `null`.
+    pub fn is_null(&self) -> bool {
+        self.as_str() == "null"
+    }
+
+    /// Whether the value is an object.
+    pub fn is_object(&self) -> bool {
+        self.as_str().starts_with('{')
+    }
+
+    fn compact(raw: Box<RawValue>, max_depth: usize) -> Result<Self, ParseError> {
+        let text = raw.get();
+        if !text.starts_with(['{', '[']) {
+            return Ok(Self(raw));
+        }
+        match Shape::of(text) {
+            Shape { depth, .. } if depth > max_depth => Err(ParseError::too_deep()),
+            Shape { spaced: false, .. } => Ok(Self(raw)),
+            Shape { spaced: true, .. } => {
+                let mut compact = String::with_capacity(text.len());
+                let mut kept = 0;
+                outside_strings(text, |at, byte| {
+                    if byte.is_ascii_whitespace() {
+                        compact.push_str(&text[kept..at]);
+                        kept = at + 1;
+                    }
+                });
+                compact.push_str(&text[kept..]);
+                Ok(Self(RawValue::from_string(compact).expect("JSON is valid without its spaces")))
+            }
+        }
+    }
+}
+
+impl Default for Json {
+    fn default() -> Self {
+        Self(RawValue::from_string("{}".to_owned()).expect("an empty object is JSON"))
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Json {}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl FromStr for Json {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        Self::try_from(text.to_owned())
+    }
+}
+
+/// Takes JSON text, and copies it only if it has spaces to drop.
+impl TryFrom<String> for Json {
+    type Error = ParseError;
+
+    fn try_from(text: String) -> Result<Self, ParseError> {
+        let raw = RawValue::from_string(text);
+        Self::compact(raw.map_err(|error| ParseError::new(String::new(), &error))?, MAX_DEPTH)
+    }
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self(serde_json::value::to_raw_value(&value).expect("a Value has a JSON form"))
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(de: D) -> Result<Self, D::Error> {
+        Self::compact(raw_value(de)?, MAX_DEPTH).map_err(Error::custom)
+    }
+}
+
+impl<'a> Read<'a> for Json {
+    fn read<D: Deserializer<'a>>(de: D, cx: &mut Context) -> Result<Self, D::Error> {
+        Self::compact(Box::deserialize(de)?, cx.depth_left()).map_err(Error::custom)
+    }
+}
+
+impl Write for Json {
+    fn write(&self, out: &mut Writer) {
+        out.text.push_str(self.as_str());
+    }
+}
+
+/// What a look at the brackets and spaces of JSON text shows.
+pub(crate) struct Shape {
+    pub(crate) depth: usize,
+    spaced: bool,
+}
+
+impl Shape {
+    pub(crate) fn of(text: &str) -> Self {
+        let mut shape = Self { depth: 0, spaced: false };
+        let mut open = 0_usize;
+        outside_strings(text, |_, byte| match byte {
+            b'{' | b'[' => {
+                open += 1;
+                shape.depth = shape.depth.max(open);
+            }
+            b'}' | b']' => open = open.saturating_sub(1),
+            _ => shape.spaced |= byte <= b' ',
+        });
+        shape
+    }
+}
+
+fn outside_strings(text: &str, mut visit: impl FnMut(usize, u8)) {
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    while let Some(&byte) = bytes.get(at) {
+        at += 1;
+        if byte != b'"' {
+            visit(at - 1, byte);
+            continue;
+        }
+        while let Some(rest) = bytes.get(at..) {
+            at += plain_len(rest) + 1;
+            match bytes.get(at - 1) {
+                Some(b'"') => break,
+                Some(b'\\') => at += 1,
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Takes a value's text from any deserializer.
+///
+/// `RawValue` alone fails once serde has buffered the input, as it does for flattened and tagged
+/// types. The buffer then answers with `visit_newtype_struct`, and the value goes through `Value`.
+pub(crate) fn raw_value<'de, D: Deserializer<'de>>(de: D) -> Result<Box<RawValue>, D::Error> {
+    struct MaybeBuffered<D>(D);
+
+    impl<'de, D: Deserializer<'de>> Deserializer<'de> for MaybeBuffered<D> {
+        type Error = D::Error;
+
+        fn deserialize_newtype_struct<V: Visitor<'de>>(
+            self,
+            name: &'static str,
+            visitor: V,
+        ) -> Result<V::Value, D::Error> {
+            self.0.deserialize_newtype_struct(name, EitherAnswer { name, visitor })
+        }
+
+        fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+            self.0.deserialize_any(visitor)
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+            unit_struct seq tuple tuple_struct map struct enum identifier ignored_any
+        }
+    }
+
+    struct EitherAnswer<V> {
+        name: &'static str,
+        visitor: V,
+    }
+
+    impl<'de, V: Visitor<'de>> Visitor<'de> for EitherAnswer<V> {
+        type Value = V::Value;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            self.visitor.expecting(f)
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<V::Value, A::Error> {
+            self.visitor.visit_map(map)
+        }
+
+        fn visit_newtype_struct<D: Deserializer<'de>>(self, de: D) -> Result<V::Value, D::Error> {
+            let value = Value::deserialize(de)?;
+            value.deserialize_newtype_struct(self.name, self.visitor).map_err(Error::custom)
+        }
+    }
+
+    Box::deserialize(MaybeBuffered(de))
+}

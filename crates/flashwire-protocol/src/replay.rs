@@ -1,0 +1,100 @@
+//! A whole reply as the events that would have built it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use crate::{
+    Block, BlockDelta, BlockStart, BlockStop, CitationsDelta, Delta, Event, Extra, Json, Message,
+    MessageChanges, MessageDelta, MessageStart, Piece, Text, Thinking, ToolUse, Usage,
+};
+
+impl Message {
+    /// The events that stream this message, from `message_start` to `message_stop`.
+    ///
+    /// Text, thinking and tool input come in deltas of `delta_len` bytes, rounded up to a whole
+    /// character; `usize::MAX` gives one delta each. An incomplete call gives back its raw input.
+    /// The usage comes in the `message_delta`.
+    pub fn to_events(&self, delta_len: usize) -> Vec<Event<'_>> {
+        let opening = Self {
+            id: self.id.clone(),
+            kind: self.kind.clone(),
+            role: self.role.clone(),
+            model: self.model.clone(),
+            content: Vec::new(),
+            stop_reason: None,
+            stop_sequence: None,
+            usage: Usage::default(),
+            base_resp: self.base_resp.clone(),
+            extra: self.extra.clone(),
+            spelling: self.spelling,
+        };
+        let start = MessageStart { message: opening, ..Default::default() };
+        let mut events = vec![Event::MessageStart(Arc::new(start))];
+        for (index, block) in (0..).zip(&self.content) {
+            let (content_block, deltas) = split(block, delta_len);
+            let start = BlockStart { index, content_block, ..Default::default() };
+            events.push(Event::BlockStart(Arc::new(start)));
+            let grow = |delta| Event::BlockDelta(BlockDelta::new(index, delta));
+            events.extend(deltas.into_iter().map(grow));
+            events.push(Event::BlockStop(BlockStop { index, ..Default::default() }));
+        }
+        let delta = MessageChanges {
+            stop_reason: self.stop_reason.clone(),
+            stop_sequence: self.stop_sequence.clone(),
+            ..Default::default()
+        };
+        let ending = MessageDelta { delta, usage: Some(self.usage.clone()), ..Default::default() };
+        events.extend([Event::MessageDelta(Arc::new(ending)), Event::MessageStop(Extra::new())]);
+        events
+    }
+}
+
+/// A block as it is at its start, and the deltas that complete it.
+fn split(block: &Block, delta_len: usize) -> (Block, Vec<Delta<'_>>) {
+    let input_deltas = |input| pieces(input, delta_len).map(Delta::InputJson).collect();
+    let without_input = |call: &ToolUse| ToolUse { input: Json::default(), ..call.clone() };
+    match block {
+        Block::Text(block) => {
+            let citations = block.citations.iter().flatten().map(|citation| {
+                let delta = CitationsDelta { citation: citation.clone(), ..Default::default() };
+                Delta::Citations(Arc::new(delta))
+            });
+            let opening = Text {
+                text: String::new(),
+                citations: block.citations.as_ref().map(|_| Vec::new()),
+                cache_control: block.cache_control.clone(),
+                extra: block.extra.clone(),
+                spelling: block.spelling,
+            };
+            let text = pieces(&block.text, delta_len).map(Delta::Text);
+            (Block::Text(opening), citations.chain(text).collect())
+        }
+        Block::Thinking(block) => {
+            let opening = Thinking { extra: block.extra.clone(), ..Default::default() };
+            let signature = block.signature.as_deref().map(Piece::new).map(Delta::Signature);
+            let thinking = pieces(&block.thinking, delta_len).map(Delta::Thinking);
+            (Block::Thinking(opening), thinking.chain(signature).collect())
+        }
+        Block::ToolUse(call) => {
+            (Block::ToolUse(without_input(call)), input_deltas(call.input.as_str()))
+        }
+        Block::ServerToolUse(call) => {
+            (Block::ServerToolUse(without_input(call)), input_deltas(call.input.as_str()))
+        }
+        Block::IncompleteToolUse(call) => {
+            let opening = Block::tool_use(&call.tool_use_id, &call.name, Json::default());
+            (opening, input_deltas(&call.partial_json))
+        }
+        whole => (whole.clone(), Vec::new()),
+    }
+}
+
+fn pieces(mut text: &str, len: usize) -> impl Iterator<Item = Piece<'_>> {
+    std::iter::from_fn(move || {
+        let end =
+            (len.clamp(1, text.len().max(1))..=text.len()).find(|&at| text.is_char_boundary(at))?;
+        let (piece, rest) = text.split_at(end);
+        text = rest;
+        Some(Piece::new(Cow::Borrowed(piece)))
+    })
+}

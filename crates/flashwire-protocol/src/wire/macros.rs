@@ -1,0 +1,350 @@
+//! Declarations of the three shapes on the wire: records, tagged unions and names.
+
+/// Declares a struct of known fields, plus an `extra` field for the rest.
+///
+/// Each field ends in its [`Presence`](super::Presence) and its name on the wire.
+macro_rules! record {
+    (
+        $(#[$meta:meta])*
+        pub struct $name:ident $(<$lifetime:lifetime>)? {
+            $($(#[$field_meta:meta])* pub $field:ident: $type:ty = $presence:ident($key:literal),)*
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Default, PartialEq)]
+        pub struct $name $(<$lifetime>)? {
+            $($(#[$field_meta])* pub $field: $type,)*
+            /// The members that have no field of their own.
+            pub extra: $crate::Extra,
+            pub(crate) spelling: $crate::wire::Spelling,
+        }
+
+        const _: () = {
+            use $crate::wire::{Context, Form, Members, Object, Presence, Sink, Spelling};
+
+            #[expect(non_camel_case_types)]
+            enum Slot { $($field),* }
+
+            impl $(<$lifetime>)? $name $(<$lifetime>)? {
+                /// Lists the members, with `extra` standing in for the record's own.
+                pub(crate) fn members_with<S: Sink>(
+                    &self,
+                    extra: &$crate::Extra,
+                    tagged: bool,
+                    sink: &mut S,
+                ) -> Result<(), S::Error> {
+                    $(
+                        let $field =
+                            self.spelling.form(Slot::$field as u32, Presence::$presence, &self.$field);
+                        match $field {
+                            Form::Value => sink.member($key, &self.$field)?,
+                            Form::Null if extra.get($key).is_none() => sink.member($key, &())?,
+                            Form::Null | Form::Absent => {}
+                        }
+                    )*
+                    extra.members_except(sink, |name| match name {
+                        $($key if $field == Form::Value => true,)*
+                        _ => tagged && name == "type",
+                    })
+                }
+
+                /// Has the member `name` written as its value, however empty that is.
+                #[allow(dead_code, reason = "only the records of a reply need it")]
+                pub(crate) fn spell_out_member(&mut self, name: &str) {
+                    $(if name == $key { self.spelling.spell_out(Slot::$field as u32) })*
+                }
+            }
+
+            impl<'a> Object<'a> for $name $(<$lifetime>)? {
+                fn blank() -> Self {
+                    Self { spelling: Spelling::ALL_ABSENT, ..Self::default() }
+                }
+
+                fn set<D: serde::Deserializer<'a>>(
+                    &mut self,
+                    name: &str,
+                    value: D,
+                    cx: &mut Context,
+                ) -> Result<(), D::Error> {
+                    match name {
+                        $($key => {
+                            self.$field =
+                                self.spelling.read(Slot::$field as u32, Presence::$presence, value, cx)?;
+                            Ok(())
+                        })*
+                        _ => self.extra.set(name, value, cx),
+                    }
+                }
+
+                fn missing(&self) -> Option<&'static str> {
+                    $(
+                        if Presence::$presence == Presence::Required
+                            && self.spelling.is_absent(Slot::$field as u32)
+                        {
+                            return Some($key);
+                        }
+                    )*
+                    None
+                }
+            }
+
+            impl $(<$lifetime>)? Members for $name $(<$lifetime>)? {
+                fn members<S: Sink>(&self, tagged: bool, sink: &mut S) -> Result<(), S::Error> {
+                    self.members_with(&self.extra, tagged, sink)
+                }
+            }
+
+            impl $(<$lifetime>)? std::fmt::Debug for $name $(<$lifetime>)? {
+                fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                    let mut fields = f.debug_struct(stringify!($name));
+                    $(
+                        let slot = Slot::$field as u32;
+                        if self.spelling.form(slot, Presence::$presence, &self.$field) == Form::Value {
+                            fields.field(stringify!($field), &self.$field);
+                        }
+                    )*
+                    if !self.extra.is_empty() {
+                        fields.field("extra", &self.extra);
+                    }
+                    fields.finish()
+                }
+            }
+        };
+
+        $crate::wire::object!($name $(<$lifetime>)?, |de, cx| $crate::wire::read_object(de, cx));
+    };
+}
+
+/// Declares an enum of records that their `type` tells apart, plus `Unknown` for other types.
+macro_rules! tagged {
+    (
+        $(#[$meta:meta])*
+        pub enum $name:ident {
+            $($(#[$variant_meta:meta])* $variant:ident($record:ty) = $tag:literal,)*
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_meta])* $variant($record),)*
+            /// One of another type, with all of its members.
+            Unknown($crate::Unknown),
+        }
+
+        const _: () = {
+            use $crate::wire::{Context, Members, Object, Sink, Tagged};
+
+            impl $name {
+                /// Its `type` on the wire.
+                pub fn kind(&self) -> &str {
+                    match self {
+                        $(Self::$variant(_) => $tag,)*
+                        Self::Unknown(unknown) => &unknown.kind,
+                    }
+                }
+
+                /// The members that have no field of their own.
+                pub fn extra(&self) -> &$crate::Extra {
+                    match self {
+                        $(Self::$variant(known) => &known.extra,)*
+                        Self::Unknown(unknown) => &unknown.extra,
+                    }
+                }
+
+                /// The members that have no field of their own, to change.
+                pub fn extra_mut(&mut self) -> &mut $crate::Extra {
+                    match self {
+                        $(Self::$variant(known) => &mut known.extra,)*
+                        Self::Unknown(unknown) => &mut unknown.extra,
+                    }
+                }
+            }
+
+            impl Tagged<'_> for $name {
+                fn of_type(tag: &str) -> Self {
+                    match tag {
+                        $($tag => Self::$variant(Object::blank()),)*
+                        _ => Self::Unknown($crate::Unknown::new(tag)),
+                    }
+                }
+            }
+
+            impl<'a> Object<'a> for $name {
+                fn blank() -> Self {
+                    Self::of_type("")
+                }
+
+                fn set<D: serde::Deserializer<'a>>(
+                    &mut self,
+                    name: &str,
+                    value: D,
+                    cx: &mut Context,
+                ) -> Result<(), D::Error> {
+                    match self {
+                        $(Self::$variant(known) => known.set(name, value, cx),)*
+                        Self::Unknown(unknown) => unknown.extra.set(name, value, cx),
+                    }
+                }
+
+                fn missing(&self) -> Option<&'static str> {
+                    match self {
+                        $(Self::$variant(known) => known.missing(),)*
+                        Self::Unknown(_) => None,
+                    }
+                }
+            }
+
+            impl Members for $name {
+                fn members<S: Sink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
+                    sink.member("type", self.kind())?;
+                    match self {
+                        $(Self::$variant(known) => known.members(true, sink),)*
+                        Self::Unknown(unknown) => unknown.extra.members(true, sink),
+                    }
+                }
+            }
+        };
+
+        $crate::wire::object!($name, |de, cx| $crate::wire::read_tagged(de, cx, None));
+    };
+}
+
+/// Declares an open enum of strings.
+macro_rules! names {
+    (
+        $(#[$meta:meta])*
+        pub enum $name:ident {
+            $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)*
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_meta])* $variant,)*
+            /// Any other value. Make one with `From<&str>`, which knows the named ones.
+            Other(String),
+        }
+
+        impl $name {
+            /// Its name on the wire.
+            pub fn as_str(&self) -> &str {
+                match self {
+                    $(Self::$variant => $text,)*
+                    Self::Other(text) => text,
+                }
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                match text {
+                    $($text => Self::$variant,)*
+                    _ => Self::Other(text.to_owned()),
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl<'a> $crate::wire::Read<'a> for $name {
+            fn read<D: serde::Deserializer<'a>>(
+                de: D,
+                cx: &mut $crate::wire::Context,
+            ) -> Result<Self, D::Error> {
+                std::borrow::Cow::read(de, cx).map(|text| Self::from(&*text))
+            }
+        }
+
+        impl $crate::wire::Write for $name {
+            fn write(&self, out: &mut $crate::wire::Writer) {
+                self.as_str().write(out);
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.as_str())
+            }
+        }
+
+        $crate::wire::deserialize!($name);
+    };
+}
+
+/// Makes a value of a type that has `Members`, given how to read it.
+macro_rules! object {
+    ($name:ident $(<$lifetime:lifetime>)?, |$de:ident, $cx:ident| $read:expr) => {
+        impl<'a> $crate::wire::Read<'a> for $name $(<$lifetime>)? {
+            fn read<D: serde::Deserializer<'a>>(
+                $de: D,
+                $cx: &mut $crate::wire::Context,
+            ) -> Result<Self, D::Error> {
+                $read
+            }
+        }
+
+        impl $(<$lifetime>)? $crate::wire::Write for $name $(<$lifetime>)? {
+            fn write(&self, out: &mut $crate::wire::Writer) {
+                out.object(|out| $crate::wire::Members::members(self, false, out));
+            }
+        }
+
+        impl $(<$lifetime>)? serde::Serialize for $name $(<$lifetime>)? {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                $crate::wire::serialize_members(self, serializer)
+            }
+        }
+
+        $crate::wire::deserialize!($name $(<$lifetime>)?);
+    };
+}
+
+/// Implements `Deserialize` by way of the value's text. A type that borrows gives its owned form.
+macro_rules! deserialize {
+    ($name:ident) => {
+        $crate::wire::deserialize!($name, std::convert::identity);
+    };
+    ($name:ident <$lifetime:lifetime>) => {
+        $crate::wire::deserialize!($name<'_>, $name::into_owned);
+    };
+    ($type:ty, $own:path) => {
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(de: D) -> Result<Self, D::Error> {
+                let raw = $crate::json::raw_value(de)?;
+                let value = $crate::wire::parse(raw.get(), Default::default(), |de, cx| {
+                    $crate::wire::Read::read(de, cx)
+                });
+                value.map($own).map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+/// Gives types the direct way to and from JSON text.
+macro_rules! json_text {
+    ($($name:ident),*) => {$(
+        impl $name {
+            /// Reads JSON text, in one pass.
+            ///
+            /// # Errors
+            ///
+            /// Fails on invalid JSON, and names a field that is missing or of the wrong type.
+            pub fn from_json(text: &str) -> Result<Self, $crate::ParseError> {
+                $crate::wire::parse(text, Default::default(), |de, cx| $crate::wire::Read::read(de, cx))
+            }
+
+            /// Writes compact JSON text, on one line.
+            pub fn to_json(&self) -> String {
+                $crate::wire::to_json(self)
+            }
+        }
+    )*};
+}
+
+pub(crate) use {deserialize, json_text, names, object, record, tagged};
