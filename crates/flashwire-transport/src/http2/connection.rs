@@ -11,6 +11,7 @@ use socket2::SockRef;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
+use super::link::Link;
 use crate::origin::Origin;
 use crate::socket::{self, Socket};
 use crate::{Error, ErrorKind, lock};
@@ -128,7 +129,7 @@ struct Usage {
     retired: bool,
 }
 
-type Driver = h2::client::Connection<Socket, Bytes>;
+type Driver = h2::client::Connection<Link, Bytes>;
 
 /// Returns once the server has said how many streams it takes, so that none is refused or queued.
 async fn handshake(socket: Socket) -> io::Result<(SendRequest<Bytes>, Driver)> {
@@ -143,7 +144,7 @@ async fn handshake(socket: Socket) -> io::Result<(SendRequest<Bytes>, Driver)> {
         .data_frame_budget(usize::MAX / 2)
         .max_local_error_reset_streams(None)
         .max_concurrent_reset_streams(MAX_STREAMS)
-        .handshake(socket)
+        .handshake(Link::new(socket))
         .await
         .map_err(io::Error::other)?;
     poll_fn(|cx| match Pin::new(&mut driver).poll(cx) {

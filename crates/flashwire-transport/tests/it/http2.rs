@@ -8,6 +8,7 @@ use h2::{Reason, RecvStream, SendStream};
 use http::{Response, Version};
 use http_body_util::BodyExt;
 use tokio::io::AsyncReadExt;
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use crate::support::*;
@@ -79,6 +80,23 @@ where
     F: Future<Output = Option<()>> + Send + 'static,
 {
     Server::start(Mode::Http2, move |peer| serve(peer, max_streams, answer))
+}
+
+const EMPTY_SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+const STATUS_200_ON_STREAM_1: [u8; 10] = [0, 0, 1, 1, 4, 0, 0, 0, 1, 0x88];
+
+fn goaway(last_accepted: u8) -> [u8; 17] {
+    [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, last_accepted, 0, 0, 0, 0]
+}
+
+/// The start of a connection for a server that writes its own frames.
+async fn greet_and_read_hello(peer: &mut Peer) -> Option<()> {
+    peer.write(EMPTY_SETTINGS).await;
+    let mut seen = Vec::new();
+    while !seen.ends_with(b"hello") {
+        seen.push(peer.io.read_u8().await.ok()?);
+    }
+    Some(())
 }
 
 fn crowd(
@@ -207,12 +225,8 @@ async fn goaway_resends_only_the_streams_that_it_excludes() {
             if peer.index > 0 {
                 return serve(peer, 9, ok).await;
             }
-            peer.write([0, 0, 0, 4, 0, 0, 0, 0, 0]).await;
-            let mut seen = Vec::new();
-            while !seen.windows(5).any(|bytes| bytes == b"hello") {
-                seen.push(peer.io.read_u8().await.ok()?);
-            }
-            peer.write([0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, last_accepted, 0, 0, 0, 0]).await;
+            greet_and_read_hello(&mut peer).await?;
+            peer.write(goaway(last_accepted)).await;
             None
         });
         match fetch(&transport(Mode::Http2), &server.url()).await {
@@ -220,6 +234,32 @@ async fn goaway_resends_only_the_streams_that_it_excludes() {
             Err(error) => assert!(!resent && !error.is_unsent(), "{error:?}"),
         }
     }
+}
+
+#[tokio::test]
+async fn a_goaway_is_read_even_after_writing_has_failed() {
+    static LEAVE: Notify = Notify::const_new();
+    let server = Server::start(Mode::Http2, |mut peer| async move {
+        if peer.index > 0 {
+            return serve(peer, 9, ok).await;
+        }
+        greet_and_read_hello(&mut peer).await?;
+        peer.write(STATUS_200_ON_STREAM_1).await;
+        LEAVE.notified().await;
+        peer.write(goaway(1)).await;
+        None
+    });
+    let transport = transport(Mode::Http2);
+    let _keeps_it_busy = transport.send(hello(&server.url())).await.unwrap();
+    LEAVE.notify_one();
+    // Blocking keeps the connection's task from hearing of the close before it writes.
+    while server.closed() == 0 {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    // The first write draws a reset, and a head this long needs a second one.
+    let mut request = post(&server.url(), RequestBody::empty());
+    request.headers_mut().insert("padding", "x".repeat(40_000).try_into().unwrap());
+    assert_eq!(read(transport.send(request).await.unwrap().into_body()).await.0, "ok");
 }
 
 #[tokio::test]
@@ -251,7 +291,7 @@ async fn a_reset_is_an_error_after_the_data() {
 #[tokio::test]
 async fn dropping_a_body_resets_its_stream_alone() {
     let server = server(2, |mut call| async move {
-        static RESET: tokio::sync::Notify = tokio::sync::Notify::const_new();
+        static RESET: Notify = Notify::const_new();
         let mut stream = call.send("a", false)?;
         if call.path == "/dropped" {
             poll_fn(|cx| stream.poll_reset(cx)).await.ok()?;
