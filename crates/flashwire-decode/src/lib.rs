@@ -1,1 +1,24 @@
-//! Zero-copy SSE, partial-JSON and Messages stream decoding, with no I/O
+//! Decoding.
+
+#[cfg(feature = "messages")]
+mod messages;
+pub mod partial_json;
+pub mod sse;
+mod unchecked;
+mod unescape;
+
+#[cfg(feature = "stream")]
+pub use messages::stream::{EventStream, StreamError};
+#[cfg(feature = "messages")]
+pub use messages::{
+    accumulator::{Accumulator, Decoded},
+    anomaly::Anomaly,
+    decoder::Decoder,
+    error::Error,
+    limits::Limits,
+    message_decoder::MessageDecoder,
+    meter::{Meter, Reading},
+    watcher::{LiveCall, ToolWatcher},
+};
+
+const BOM: &[u8] = "\u{feff}".as_bytes();

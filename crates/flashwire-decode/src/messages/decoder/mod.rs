@@ -1,0 +1,390 @@
+mod body;
+mod halves;
+mod layout;
+mod reader;
+
+use std::{borrow::Cow, mem};
+
+use bytes::Bytes;
+use flashwire_protocol::{ErrorKind, Event, Extra};
+
+use self::{
+    body::{Foreign, Format, read_message},
+    reader::Reader,
+};
+use super::{
+    anomaly::Anomaly,
+    error::Error,
+    limits::Limits,
+    piece::{Target, text_of, with_text},
+};
+use crate::sse;
+
+/// Turns a response body, SSE or JSON, into typed events whose text borrows.
+///
+/// [`push`](Self::push) a chunk, then call [`advance`](Self::advance) until it returns `false`,
+/// reading [`event`](Self::event) after each `true`. When the body has ended, call
+/// [`end`](Self::end), take the remaining events the same way, and call [`finish`](Self::finish).
+///
+/// A JSON body gives the events that would have streamed it. Pings are events; comments, empty data
+/// and `[DONE]` are not. After `message_stop`, anything but an error event is ignored. Half of a
+/// surrogate pair at the end of a delta moves to the block's next delta, or becomes a delta of its
+/// own with U+FFFD if none comes.
+#[derive(Debug)]
+pub struct Decoder {
+    frames: sse::Parser,
+    reader: Reader,
+    current: Current,
+    /// Whether the next frame may be matched against the latest layout with no further checks.
+    fast: bool,
+    format: Format,
+    /// Bytes that are not read as frames: a JSON body, or an oversized frame after the message.
+    unframed: Vec<u8>,
+    foreign: Foreign,
+    phase: Phase,
+    failure: Option<Error>,
+    limits: Limits,
+}
+
+impl Decoder {
+    /// A decoder with the default [`Limits`].
+    pub fn new() -> Self {
+        Self::with_limits(Limits::default())
+    }
+
+    /// A decoder with other limits.
+    pub fn with_limits(limits: Limits) -> Self {
+        Self {
+            frames: sse::Parser::with_limit(limits.event_bytes),
+            reader: Reader::default(),
+            current: Current::None,
+            fast: false,
+            format: Format::Undecided(0),
+            unframed: Vec::new(),
+            foreign: Foreign::default(),
+            phase: Phase::Open,
+            failure: None,
+            limits,
+        }
+    }
+
+    /// Queues a chunk, which may end anywhere.
+    #[inline]
+    pub fn push(&mut self, chunk: Bytes) {
+        self.format.sniff(&chunk);
+        self.frames.push(chunk);
+    }
+
+    /// Queues a copy of `chunk`.
+    #[inline]
+    pub fn push_slice(&mut self, chunk: &[u8]) {
+        self.format.sniff(chunk);
+        self.frames.push_slice(chunk);
+    }
+
+    /// Says that the body ended cleanly. [`advance`](Self::advance) then yields what that releases:
+    /// a last event without its blank line, or the events of a JSON body.
+    ///
+    /// Do not call it when the connection broke, since a clean end can complete a reply.
+    pub fn end(&mut self) {
+        self.fast = false;
+        if self.phase == Phase::Open {
+            self.phase = Phase::Ending;
+        }
+    }
+
+    /// Moves to the next event, or returns `false` until more is pushed.
+    ///
+    /// # Errors
+    ///
+    /// Fails on an error event or body, on data that breaks the protocol, and past a limit. Every
+    /// later call gives the same error.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool, Error> {
+        match self.advance_fast() {
+            Some(advanced) => Ok(advanced),
+            None => self.advance_slowly(false),
+        }
+    }
+
+    /// Like [`advance`](Self::advance), but also stops at frames that hold no event, which read as
+    /// a ping. This is for relays: each step's [`raw`](Self::raw) bytes, followed by
+    /// [`take_unread`](Self::take_unread), are the body unchanged.
+    ///
+    /// # Errors
+    ///
+    /// As for `advance`. The frame at fault is left to `take_unread`.
+    #[inline]
+    pub fn advance_frame(&mut self) -> Result<bool, Error> {
+        match self.advance_fast() {
+            Some(advanced) => Ok(advanced),
+            None => self.advance_slowly(true),
+        }
+    }
+
+    /// The current event. It is a ping unless the last `advance` returned `true`.
+    #[inline(always)]
+    pub fn event(&self) -> Event<'_> {
+        match &self.current {
+            Current::Matched(target) | Current::Piece(target) => target.event(&self.reader.text),
+            _ => self.rare_event(),
+        }
+    }
+
+    /// The current event's JSON, on one line: the server's text if it was that, and otherwise the
+    /// event written anew.
+    pub fn json(&self) -> Cow<'_, str> {
+        match self.data().filter(|data| !data.contains(&b'\n')).map(str::from_utf8) {
+            Some(Ok(text)) => text.into(),
+            _ => self.event().to_json().into(),
+        }
+    }
+
+    /// The bytes of the current frame, or of a JSON body. Where these give several events, the
+    /// last has the bytes and the others have none.
+    pub fn raw(&self) -> &[u8] {
+        match self.current {
+            Current::None => &[],
+            _ if !self.reader.ready.is_empty() => &[],
+            _ if !self.unframed.is_empty() => &self.unframed,
+            _ => self.frames.frame().raw(),
+        }
+    }
+
+    /// Removes and returns the bytes that no step has covered, for a relay to pass on after an
+    /// error or when the connection broke. After an error, that includes whatever is pushed later.
+    pub fn take_unread(&mut self) -> Bytes {
+        if !self.reader.ready.is_empty() {
+            self.reader.ready.clear();
+            self.frames.put_back();
+        } else if !matches!(self.current, Current::None) {
+            self.unframed.clear();
+        }
+        (self.current, self.fast) = (Current::None, false);
+        let unread = match (mem::take(&mut self.unframed), self.frames.take_unread()) {
+            (unframed, rest) if unframed.is_empty() => rest,
+            (unframed, rest) => [&unframed[..], &rest].concat().into(),
+        };
+        if !unread.is_empty() && !self.is_stopped() {
+            self.failure.get_or_insert_with(|| Error::truncated("part of the reply was not read"));
+        }
+        unread
+    }
+
+    /// Whether `message_stop` has been read. The reply is then complete, unless an error follows.
+    #[inline]
+    pub fn is_stopped(&self) -> bool {
+        self.reader.progress.stopped && self.reader.ready.is_empty()
+    }
+
+    /// Whether the body is JSON, and not an event stream.
+    pub fn is_json(&self) -> bool {
+        self.format == Format::Json
+    }
+
+    /// The oddities that were tolerated in reading the events.
+    pub fn anomalies(&self) -> &[Anomaly] {
+        &self.reader.anomalies.0
+    }
+
+    /// Calls [`end`](Self::end), and says whether the reply was complete.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the reply was cut short, or as [`advance`](Self::advance) does. It also fails, with
+    /// `ErrorKind::Config`, if events that add to the message were never taken.
+    pub fn finish(mut self) -> Result<(), Error> {
+        self.end();
+        let mut missed = 0_u64;
+        while self.advance()? {
+            let is_empty = matches!(
+                self.event(),
+                Event::Ping(_) | Event::BlockStop(_) | Event::MessageStop(_)
+            );
+            missed += u64::from(!is_empty);
+        }
+        self.verdict()?;
+        if missed != 0 {
+            let advice = "call `end`, and `advance` until it returns false, before `finish`";
+            let what = format!("{missed} events of a complete reply were not taken: {advice}");
+            return Err(Error::new(ErrorKind::Config, what));
+        }
+        Ok(())
+    }
+
+    /// Judges a body that has ended, and whose events were all taken.
+    pub(super) fn verdict(&self) -> Result<(), Error> {
+        match self.foreign.error() {
+            Some(error) if !self.reader.progress.has_begun() => Err(error),
+            _ => self.reader.progress.verdict(),
+        }
+    }
+
+    /// The current event, if it is an index and a string and nothing more.
+    #[inline(always)]
+    pub(super) fn piece(&self) -> Option<(Target, &str)> {
+        match self.current {
+            Current::Matched(target) | Current::Piece(target) => Some((target, &self.reader.text)),
+            _ => None,
+        }
+    }
+
+    /// The current event's data, if it came in a frame of its own.
+    pub(super) fn data(&self) -> Option<&[u8]> {
+        match self.current {
+            Current::Matched(_) => Some(self.reader.layouts.latest()?.data_of(self.raw())),
+            Current::None | Current::Filler => None,
+            _ if self.reader.ready.is_empty() => self.frames.frame().data_bytes(),
+            _ => None,
+        }
+    }
+
+    /// Makes `error` the result of every later call.
+    #[cold]
+    pub(super) fn fail(&mut self, error: Error) -> Error {
+        self.frames.put_back();
+        self.reader.ready.clear();
+        (self.current, self.fast) = (Current::None, false);
+        self.failure.insert(error).clone()
+    }
+
+    #[inline(always)]
+    fn advance_fast(&mut self) -> Option<bool> {
+        if !self.fast {
+            return None;
+        }
+        let Some(bytes) = self.frames.peek() else {
+            self.current = Current::None;
+            return Some(false);
+        };
+        let layout = self.reader.layouts.latest()?;
+        let len = layout.match_frame(bytes, &mut self.reader.text)?;
+        let ends_in_cr = bytes[len - 1] == b'\r';
+        self.frames.accept(len, ends_in_cr);
+        self.current = Current::Matched(layout.target);
+        Some(true)
+    }
+
+    #[inline(never)]
+    fn advance_slowly(&mut self, stop_at_fillers: bool) -> Result<bool, Error> {
+        if let Some(error) = &self.failure {
+            return Err(error.clone());
+        }
+        loop {
+            if self.reader.ready.is_empty() && !matches!(self.current, Current::None) {
+                self.unframed.clear();
+            }
+            self.current = self.step().map_err(|error| self.fail(error))?;
+            if stop_at_fillers || !matches!(self.current, Current::Filler) {
+                break;
+            }
+        }
+        self.fast = matches!(self.current, Current::Piece(_) | Current::None)
+            && self.phase == Phase::Open
+            && self.reader.halves.len() == 0
+            && self.reader.progress.has_content
+            && !self.reader.progress.stopped;
+        Ok(!matches!(self.current, Current::None))
+    }
+
+    fn step(&mut self) -> Result<Current, Error> {
+        if self.reader.ready.is_empty() {
+            let outcome = if self.is_json() { self.read_json() } else { self.read_frame() }?;
+            if self.reader.halves.len() > self.limits.blocks {
+                return Err(Error::too_many_blocks(self.limits.blocks));
+            }
+            if self.reader.ready.is_empty() {
+                return Ok(outcome);
+            }
+        }
+        Ok(self.reader.ready.pop_front().map_or(Current::None, Current::Event))
+    }
+
+    fn read_frame(&mut self) -> Result<Current, Error> {
+        let cut = match self.frames.advance() {
+            Ok(true) => false,
+            Ok(false) if self.phase == Phase::Open => return Ok(Current::None),
+            Ok(false) if self.frames.advance_to_end() == Ok(true) => true,
+            Ok(false) => {
+                let abandoned = self.reader.halves.abandon_all();
+                if self.reader.progress.verdict().is_ok() {
+                    self.reader.abandon(abandoned);
+                }
+                return Ok(Current::None);
+            }
+            Err(_) if self.reader.progress.stopped => return Ok(self.skip_unread()),
+            Err(error) => return Err(Error::event_too_large(error)),
+        };
+        let frame = self.frames.frame();
+        if frame.data_bytes().is_none() && !self.reader.progress.has_begun() {
+            self.foreign.observe(&frame, cut);
+        }
+        Ok(self.reader.read(&frame, cut)?.map_or(Current::Filler, Current::Piece))
+    }
+
+    fn read_json(&mut self) -> Result<Current, Error> {
+        if self.phase == Phase::Done {
+            return Ok(self.skip_unread());
+        }
+        self.unframed.extend_from_slice(&self.frames.take_unread());
+        if self.unframed.len() > self.limits.message_bytes {
+            return Err(Error::message_too_large(self.limits.message_bytes));
+        }
+        if self.phase == Phase::Ending {
+            self.phase = Phase::Done;
+            let message = read_message(&self.unframed, &mut self.reader.anomalies)?;
+            if message.content.len() > self.limits.blocks {
+                return Err(Error::too_many_blocks(self.limits.blocks));
+            }
+            for event in message.to_events(usize::MAX) {
+                self.reader.progress.observe(&event)?;
+                self.reader.ready.push_back(event.into_owned());
+            }
+        }
+        Ok(Current::None)
+    }
+
+    fn skip_unread(&mut self) -> Current {
+        self.unframed = self.frames.take_unread().into();
+        if self.unframed.is_empty() { Current::None } else { Current::Filler }
+    }
+
+    #[inline(never)]
+    fn rare_event(&self) -> Event<'_> {
+        match &self.current {
+            Current::Event(event) => {
+                let text = text_of(event);
+                text.map_or_else(|| event.clone(), |text| with_text(event, text))
+            }
+            _ => Event::Ping(Extra::new()),
+        }
+    }
+}
+
+impl Default for Decoder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// What the last step arrived at.
+#[derive(Debug)]
+enum Current {
+    None,
+    /// A frame that holds no event.
+    Filler,
+    /// A plain delta whose frame matched the latest layout whole.
+    Matched(Target),
+    /// A plain delta whose frame was split into fields.
+    Piece(Target),
+    Event(Event<'static>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Open,
+    /// The body has ended.
+    Ending,
+    /// The body has ended, and was JSON that has been read.
+    Done,
+}

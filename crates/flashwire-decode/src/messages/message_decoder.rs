@@ -1,0 +1,139 @@
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use flashwire_protocol::{Event, Message, Usage};
+
+use super::{
+    accumulator::{Accumulator, Decoded},
+    decoder::Decoder,
+    error::Error,
+    limits::Limits,
+};
+
+/// A [`Decoder`] that also builds the message, as an [`Accumulator`] would.
+///
+/// Call [`advance`](Self::advance) after each chunk, whether or not the events are wanted, so that
+/// chunks are let go of and limits apply at once. [`finish`](Self::finish) reads whatever is left.
+#[derive(Debug, Default)]
+pub struct MessageDecoder {
+    decoder: Decoder,
+    accumulator: Accumulator,
+}
+
+impl MessageDecoder {
+    /// A decoder with the default [`Limits`].
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A decoder with other limits.
+    pub fn with_limits(limits: Limits) -> Self {
+        Self {
+            decoder: Decoder::with_limits(limits),
+            accumulator: Accumulator::with_limits(limits),
+        }
+    }
+
+    /// Queues a chunk, which may end anywhere.
+    #[inline]
+    pub fn push(&mut self, chunk: Bytes) {
+        self.decoder.push(chunk);
+    }
+
+    /// Queues a copy of `chunk`.
+    #[inline]
+    pub fn push_slice(&mut self, chunk: &[u8]) {
+        self.decoder.push_slice(chunk);
+    }
+
+    /// Says that the body ended cleanly: see [`Decoder::end`].
+    pub fn end(&mut self) {
+        self.decoder.end();
+    }
+
+    /// Moves to the next event and adds it to the message, or returns `false` until more is pushed.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Decoder::advance`] and [`Accumulator::push`] do, and from then on. For the
+    /// partial message, go on to [`finish`](Self::finish) or [`into_partial`](Self::into_partial).
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool, Error> {
+        if !self.decoder.advance()? {
+            return Ok(false);
+        }
+        let added = match self.decoder.piece() {
+            Some((target, text)) => self.accumulator.push_piece(target, text),
+            None => self.accumulate_event(),
+        };
+        added.map(|()| true).map_err(|error| self.decoder.fail(error))
+    }
+
+    /// The current event: see [`Decoder::event`].
+    #[inline(always)]
+    pub fn event(&self) -> Event<'_> {
+        self.decoder.event()
+    }
+
+    /// The current event's JSON: see [`Decoder::json`].
+    pub fn json(&self) -> Cow<'_, str> {
+        self.decoder.json()
+    }
+
+    /// Whether `message_stop` has been read. The reply is then complete, unless an error follows.
+    #[inline]
+    pub fn is_stopped(&self) -> bool {
+        self.decoder.is_stopped()
+    }
+
+    /// Whether the body is JSON, and not an event stream.
+    pub fn is_json(&self) -> bool {
+        self.decoder.is_json()
+    }
+
+    /// Whether a content block has begun, or came in `message_start`.
+    #[inline]
+    pub fn has_content(&self) -> bool {
+        self.accumulator.has_content()
+    }
+
+    /// The usage so far, once the message has begun.
+    pub fn usage(&self) -> Option<&Usage> {
+        self.accumulator.usage()
+    }
+
+    /// Calls [`end`](Self::end), reads the remaining events, and gives the message.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the reply was cut short, or as [`advance`](Self::advance) and
+    /// [`Accumulator::finish`] do. The error has the [`partial`](Error::partial) message.
+    pub fn finish(mut self) -> Result<Decoded, Error> {
+        if let Err(error) = self.read_to_end() {
+            return Err(error.with_partial(self.into_partial()));
+        }
+        let Self { decoder, mut accumulator } = self;
+        decoder.anomalies().iter().for_each(|anomaly| accumulator.anomalies.note(anomaly.clone()));
+        accumulator.finish()
+    }
+
+    /// Gives the message as far as it was read, after a failure such as a broken connection. Calls
+    /// whose block had not stopped are incomplete. `None` if the message had not begun.
+    pub fn into_partial(self) -> Option<Message> {
+        drop(self.decoder);
+        self.accumulator.into_partial()
+    }
+
+    fn read_to_end(&mut self) -> Result<(), Error> {
+        self.end();
+        while self.advance()? {}
+        self.decoder.verdict()
+    }
+
+    #[inline(never)]
+    fn accumulate_event(&mut self) -> Result<(), Error> {
+        // An event without data of its own is part of a JSON body, which met the limit as a whole.
+        let len = self.decoder.data().map_or(0, <[u8]>::len);
+        self.accumulator.push_sized(&self.decoder.event(), Some(len))
+    }
+}

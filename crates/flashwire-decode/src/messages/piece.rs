@@ -1,0 +1,67 @@
+use flashwire_protocol::{BlockDelta, Delta, Event, Piece};
+
+/// Where the string of a delta belongs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Target {
+    pub(super) index: u64,
+    pub(super) field: Field,
+}
+
+impl Target {
+    /// The target and the string of a delta that has them.
+    #[inline]
+    pub(super) fn of<'e, 'a>(event: &'e BlockDelta<'a>) -> Option<(Self, &'e Piece<'a>)> {
+        let (field, piece) = match &event.delta {
+            Delta::Text(piece) => (Field::Text, piece),
+            Delta::Thinking(piece) => (Field::Thinking, piece),
+            Delta::InputJson(piece) => (Field::Input, piece),
+            Delta::Signature(piece) => (Field::Signature, piece),
+            _ => return None,
+        };
+        Some((Self { index: event.index, field }, piece))
+    }
+
+    #[inline(always)]
+    pub(super) fn delta(self, piece: Piece<'_>) -> BlockDelta<'_> {
+        let delta = match self.field {
+            Field::Text => Delta::Text(piece),
+            Field::Thinking => Delta::Thinking(piece),
+            Field::Input => Delta::InputJson(piece),
+            Field::Signature => Delta::Signature(piece),
+        };
+        BlockDelta::new(self.index, delta)
+    }
+
+    #[inline(always)]
+    pub(super) fn event(self, text: &str) -> Event<'_> {
+        Event::BlockDelta(self.delta(Piece::new(text)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Field {
+    Text,
+    Thinking,
+    Input,
+    Signature,
+}
+
+/// The string of an event that is a delta and has one.
+pub(super) fn text_of<'a>(event: &'a Event<'_>) -> Option<&'a str> {
+    let Event::BlockDelta(event) = event else { return None };
+    event.delta.piece().map(|piece| &*piece.text)
+}
+
+/// The same event, with `text` as its string if it has one.
+pub(super) fn with_text<'a>(event: &Event<'_>, text: &'a str) -> Event<'a> {
+    if let Event::BlockDelta(event) = event
+        && let Some((target, old)) = Target::of(event)
+    {
+        let mut piece = Piece::new(text);
+        piece.extra = old.extra.clone();
+        let mut delta = target.delta(piece);
+        delta.extra = event.extra.clone();
+        return Event::BlockDelta(delta);
+    }
+    event.clone().into_owned()
+}

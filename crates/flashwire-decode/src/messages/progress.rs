@@ -1,0 +1,85 @@
+//! The rules of order and ending, which the decoder, the accumulator and the meter share.
+
+use flashwire_protocol::Event;
+
+use super::error::Error;
+
+/// How far a reply has come.
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    /// The message's id, once it has begun.
+    id: Option<String>,
+    pub(super) has_content: bool,
+    reason: Reason,
+    pub(super) stopped: bool,
+}
+
+impl Progress {
+    /// Takes in the next event, which may be out of order or report a failure.
+    pub(super) fn observe(&mut self, event: &Event<'_>) -> Result<(), Error> {
+        match event {
+            Event::Error(error) => return Err(Error::reported(error.clone())),
+            _ if self.stopped => {}
+            Event::Ping(_) | Event::Unknown(_) => {}
+            Event::MessageStart(start) => match &self.id {
+                None => {
+                    self.id = Some(start.message.id.clone());
+                    self.has_content = !start.message.content.is_empty();
+                    if start.message.stop_reason.is_some() {
+                        self.reason = Reason::InStart;
+                    }
+                }
+                // Only a repeat that brings nothing can be dropped with nothing lost.
+                Some(id)
+                    if *id == start.message.id
+                        && !self.has_content
+                        && start.message.content.is_empty() => {}
+                Some(_) => return Err(Error::malformed("a second message began in the stream")),
+            },
+            _ if self.id.is_none() => {
+                let kind = event.kind();
+                return Err(Error::malformed(format_args!("{kind} came before message_start")));
+            }
+            Event::MessageDelta(event) if event.delta.stop_reason.is_some() => {
+                self.reason = Reason::InDelta;
+            }
+            Event::MessageStop(_) => self.stopped = true,
+            Event::BlockDelta(delta) if delta.delta.piece().is_some() => self.content_came(),
+            Event::BlockStart(_) => self.content_came(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.id.is_some()
+    }
+
+    /// Judges a body that ended cleanly here.
+    pub(super) fn verdict(&self) -> Result<(), Error> {
+        if self.stopped || self.reason != Reason::None {
+            Ok(())
+        } else if self.has_begun() {
+            Err(Error::truncated("the reply ended before the message was complete"))
+        } else {
+            Err(Error::truncated("the reply ended before a message began"))
+        }
+    }
+
+    fn content_came(&mut self) {
+        self.has_content = true;
+        // The message went on, so that reason does not show where it ends.
+        if self.reason == Reason::InStart {
+            self.reason = Reason::None;
+        }
+    }
+}
+
+/// Where a stop reason was seen.
+#[derive(Debug, Default, PartialEq, Eq)]
+enum Reason {
+    #[default]
+    None,
+    InStart,
+    InDelta,
+}

@@ -1,0 +1,143 @@
+use std::{borrow::Cow, fmt, iter};
+
+use super::{Kind, Value, tree::Tree};
+
+/// One thing that a fragment added. Applying all changes in order builds the preview.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Change<'a> {
+    /// The value that began or grew.
+    pub path: Path<'a>,
+    /// What is new there.
+    pub growth: Growth<'a>,
+}
+
+/// What is new at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::exhaustive_enums, reason = "JSON has no other types")]
+pub enum Growth<'a> {
+    /// An object began. Its members are changes of their own.
+    Object,
+    /// An array began. Its items are changes of their own.
+    Array,
+    /// A string began with this text, which may be empty, or grew by it.
+    Text(&'a str),
+    /// A whole number, as it was written.
+    Number(&'a str),
+    /// `true` or `false`.
+    Bool(bool),
+    /// `null`.
+    Null,
+}
+
+/// Where a value stands. It displays as a JSON Pointer (RFC 6901), and can be compared with one.
+#[derive(Clone, Copy)]
+pub struct Path<'a>(pub(super) Value<'a>);
+
+impl<'a> Path<'a> {
+    /// The steps from the root to the value.
+    pub fn segments(self) -> Vec<Segment<'a>> {
+        let mut segments: Vec<_> = self.upwards().collect();
+        segments.reverse();
+        segments
+    }
+
+    /// The value that stands here.
+    pub fn value(self) -> Value<'a> {
+        self.0
+    }
+
+    fn upwards(self) -> impl Iterator<Item = Segment<'a>> {
+        let values = iter::successors(Some(self.0), |value| value.parent());
+        values.take_while(|value| value.id != 0).map(|value| {
+            value.key().map_or(Segment::Index(value.node().position as usize), Segment::Key)
+        })
+    }
+}
+
+impl PartialEq<&str> for Path<'_> {
+    fn eq(&self, pointer: &&str) -> bool {
+        let rest = self.upwards().try_fold(*pointer, |rest, segment| {
+            let (rest, token) = rest.rsplit_once('/')?;
+            let same = match segment {
+                Segment::Key(key) => unescape_token(token) == key,
+                Segment::Index(index) => index_token(token) == Some(index),
+            };
+            same.then_some(rest)
+        });
+        rest == Some("")
+    }
+}
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.segments().into_iter().try_for_each(|segment| match segment {
+            Segment::Key(key) => write!(f, "/{}", key.replace('~', "~0").replace('/', "~1")),
+            Segment::Index(index) => write!(f, "/{index}"),
+        })
+    }
+}
+
+impl fmt::Debug for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Path({:?})", self.to_string())
+    }
+}
+
+/// One step of a [`Path`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::exhaustive_enums, reason = "JSON has no other containers")]
+pub enum Segment<'a> {
+    /// Into an object.
+    Key(&'a str),
+    /// Into an array.
+    Index(usize),
+}
+
+/// How large a tree was. As it only grows at its end, that tells what is new in it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Mark {
+    nodes: usize,
+    text: usize,
+}
+
+impl Mark {
+    #[inline]
+    pub(super) fn new(tree: &Tree) -> Self {
+        Self { nodes: tree.nodes.len(), text: tree.text.len() }
+    }
+
+    #[inline]
+    pub(super) fn changes(self, tree: &Tree) -> impl Iterator<Item = Change<'_>> {
+        (self.nodes.saturating_sub(1)..tree.nodes.len()).filter_map(move |id| {
+            let value = Value { tree, id: id as u32 };
+            let growth = match value.kind() {
+                Kind::String if id < self.nodes => {
+                    let new = tree.text.get(self.text..value.node().body.range().end);
+                    Growth::Text(new.filter(|new| !new.is_empty())?)
+                }
+                _ if id < self.nodes => return None,
+                Kind::Object => Growth::Object,
+                Kind::Array => Growth::Array,
+                Kind::String => Growth::Text(value.text()),
+                Kind::Number => Growth::Number(value.text()),
+                Kind::Bool => Growth::Bool(value.as_bool()?),
+                Kind::Null => Growth::Null,
+            };
+            Some(Change { path: Path(value), growth })
+        })
+    }
+}
+
+pub(super) fn unescape_token(token: &str) -> Cow<'_, str> {
+    if token.contains('~') {
+        token.replace("~1", "/").replace("~0", "~").into()
+    } else {
+        token.into()
+    }
+}
+
+/// A pointer's array index, which has no sign and no leading zero.
+pub(super) fn index_token(token: &str) -> Option<usize> {
+    token.parse().ok().filter(|_| token == "0" || !token.starts_with(['0', '+']))
+}

@@ -1,0 +1,250 @@
+use super::{
+    Change, Document, Error, Kind, MAX_DEPTH, Value, change::Mark, error::Cause, number::Number,
+    tree::Tree,
+};
+use crate::unescape::Unescaper;
+
+/// Parses one JSON value from fragments that may end anywhere, without going back over any.
+///
+/// What it shows only ever grows: half an escape, half a surrogate pair, a key without a value and
+/// an unfinished number or literal are held back. A lone surrogate becomes U+FFFD.
+#[derive(Clone, Debug, Default)]
+pub struct Parser {
+    tree: Tree,
+    state: State,
+    unescaper: Unescaper,
+    /// How many bytes came before the current fragment.
+    offset: usize,
+    mark: Mark,
+    error: Option<Error>,
+}
+
+impl Parser {
+    /// A parser for RFC 8259, and nothing more.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A parser that also takes raw line breaks and tabs inside strings, as models write them.
+    pub fn lenient() -> Self {
+        let mut parser = Self::new();
+        parser.unescaper.lenient = true;
+        parser
+    }
+
+    /// Reads the next fragment, as text or as bytes.
+    ///
+    /// # Errors
+    ///
+    /// Fails once the input cannot become JSON, and from then on. The preview keeps what came
+    /// before the fault.
+    #[inline]
+    pub fn push(&mut self, fragment: impl AsRef<[u8]>) -> Result<(), Error> {
+        self.read(fragment.as_ref());
+        self.error.map_or(Ok(()), Err)
+    }
+
+    /// The value so far, in constant time. `None` until any of it can be shown.
+    #[inline]
+    pub fn preview(&self) -> Option<Value<'_>> {
+        (!self.tree.nodes.is_empty()).then_some(Value { tree: &self.tree, id: 0 })
+    }
+
+    /// What the last [`push`](Self::push) added to the preview, in order.
+    #[inline]
+    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        self.mark.changes(&self.tree)
+    }
+
+    /// The fault that stopped the parser, if any.
+    pub fn error(&self) -> Option<Error> {
+        self.error
+    }
+
+    /// Ends the input.
+    ///
+    /// # Errors
+    ///
+    /// Fails unless the input was exactly one JSON value.
+    pub fn finish(mut self) -> Result<Document, Error> {
+        if let Some(error) = self.error {
+            return Err(error);
+        }
+        match (self.state, self.tree.depth) {
+            (State::AfterValue, 0) => {}
+            (State::Number(number), 0) if number.can_end() => self.tree.end_scalar(Kind::Number),
+            _ => return Err(Error { cause: Cause::Incomplete, offset: self.offset }),
+        }
+        Ok(Document { tree: self.tree })
+    }
+
+    fn read(&mut self, input: &[u8]) {
+        self.mark = Mark::new(&self.tree);
+        if self.error.is_some() {
+            return;
+        }
+        let mut at = 0;
+        let result = match u32::try_from(self.offset.saturating_add(input.len())) {
+            Ok(_) => self.tokens(input, &mut at),
+            Err(_) => Err(Cause::TooLong),
+        };
+        self.offset += at;
+        if let Err(cause) = result {
+            self.error = Some(Error { cause, offset: self.offset });
+        }
+    }
+
+    #[inline(always)]
+    fn tokens(&mut self, input: &[u8], at: &mut usize) -> Result<(), Cause> {
+        while let Some(&byte) = input.get(*at) {
+            self.state = match (self.state, byte) {
+                (State::InString | State::InKey, _) => {
+                    self.string(input, at)?;
+                    continue;
+                }
+                (State::Number(number), _) => match number.next(byte) {
+                    Some(next) => self.keep(byte, State::Number(next)),
+                    None if number.can_end() => {
+                        self.tree.end_scalar(Kind::Number);
+                        self.state = State::AfterValue;
+                        continue;
+                    }
+                    None => return Err(Cause::Expected("a digit")),
+                },
+                (State::Literal(literal, seen), _) => self.literal(literal, seen, byte)?,
+                (state, b' ' | b'\n' | b'\r' | b'\t') => state,
+                (State::FirstItem, b']') | (State::FirstKey, b'}') => self.close(),
+                (State::Value | State::FirstItem, _) => self.begin_value(byte)?,
+                (State::Key | State::FirstKey, b'"') => State::InKey,
+                (State::Key | State::FirstKey, _) => return Err(Cause::Expected("a key")),
+                (State::Colon, b':') => State::Value,
+                (State::Colon, _) => return Err(Cause::Expected("`:`")),
+                (State::AfterValue, _) => self.after_value(byte)?,
+            };
+            *at += 1;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn string(&mut self, input: &[u8], at: &mut usize) -> Result<(), Cause> {
+        let in_key = matches!(self.state, State::InKey);
+        let result = self.unescaper.run(&input[*at..], &mut self.tree.text);
+        if let Ok(Some(quote)) = result {
+            *at += quote + 1;
+            self.unescaper.flush(&mut self.tree.text);
+            if in_key {
+                self.tree.end_key();
+                self.state = State::Colon;
+            } else {
+                self.tree.close_string();
+                self.state = State::AfterValue;
+            }
+            return Ok(());
+        }
+        if !in_key {
+            self.tree.grow_string();
+        }
+        if let Err(invalid) = result {
+            *at += invalid.at;
+            return Err(Cause::String(invalid.fault));
+        }
+        *at = input.len();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn begin_value(&mut self, byte: u8) -> Result<State, Cause> {
+        Ok(match byte {
+            b'"' => {
+                self.tree.open_string();
+                State::InString
+            }
+            b'[' | b'{' if self.tree.depth == MAX_DEPTH => return Err(Cause::TooDeep),
+            b'[' => {
+                self.tree.open_container(Kind::Array);
+                State::FirstItem
+            }
+            b'{' => {
+                self.tree.open_container(Kind::Object);
+                State::FirstKey
+            }
+            b't' => self.keep(byte, State::Literal(Literal::True, 1)),
+            b'f' => self.keep(byte, State::Literal(Literal::False, 1)),
+            b'n' => self.keep(byte, State::Literal(Literal::Null, 1)),
+            _ => {
+                let number = Number::Start.next(byte).ok_or(Cause::Expected("a value"))?;
+                self.keep(byte, State::Number(number))
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn after_value(&mut self, byte: u8) -> Result<State, Cause> {
+        match (self.tree.container(), byte) {
+            (Some(Kind::Object), b',') => Ok(State::Key),
+            (Some(Kind::Array), b',') => Ok(State::Value),
+            (Some(Kind::Object), b'}') | (Some(Kind::Array), b']') => Ok(self.close()),
+            (Some(Kind::Object), _) => Err(Cause::Expected("`,` or `}`")),
+            (Some(_), _) => Err(Cause::Expected("`,` or `]`")),
+            (None, _) => Err(Cause::Expected("nothing after the value")),
+        }
+    }
+
+    #[inline(always)]
+    fn literal(&mut self, literal: Literal, seen: u8, byte: u8) -> Result<State, Cause> {
+        let (word, kind) = match literal {
+            Literal::True => ("true", Kind::Bool),
+            Literal::False => ("false", Kind::Bool),
+            Literal::Null => ("null", Kind::Null),
+        };
+        if word.as_bytes()[usize::from(seen)] != byte {
+            return Err(Cause::Expected(word));
+        }
+        let unfinished = self.keep(byte, State::Literal(literal, seen + 1));
+        if usize::from(seen) + 1 < word.len() {
+            return Ok(unfinished);
+        }
+        self.tree.end_scalar(kind);
+        Ok(State::AfterValue)
+    }
+
+    /// Adds an ASCII byte to the token that is being read.
+    #[inline(always)]
+    fn keep(&mut self, byte: u8, next: State) -> State {
+        self.tree.text.push(char::from(byte & 0x7f));
+        next
+    }
+
+    #[inline(always)]
+    fn close(&mut self) -> State {
+        self.tree.close_container();
+        State::AfterValue
+    }
+}
+
+/// What the next byte must be, or be part of.
+#[derive(Clone, Copy, Debug, Default)]
+enum State {
+    #[default]
+    Value,
+    /// A value or `]`.
+    FirstItem,
+    /// A key or `}`.
+    FirstKey,
+    Key,
+    InKey,
+    Colon,
+    InString,
+    Number(Number),
+    /// With the number of its bytes that were seen.
+    Literal(Literal, u8),
+    AfterValue,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Literal {
+    True,
+    False,
+    Null,
+}

@@ -1,0 +1,163 @@
+use std::{ops::Range, time::Duration};
+
+use memchr::memchr2;
+
+use super::frame::{Frame, split_field, text};
+use crate::BOM;
+
+/// Reads the lines of one frame after another. Offsets count from the frame's first byte.
+#[derive(Debug, Default)]
+pub(super) struct Scanner {
+    /// Where the unfinished line starts.
+    line: usize,
+    /// Invariant: `line..searched` holds no line end. It is never searched again, which keeps a
+    /// long line linear even when it arrives a byte at a time.
+    searched: usize,
+    /// The length of what comes before the first line: the rest of a CRLF, or a BOM.
+    lead: usize,
+    has_fields: bool,
+    name: Range<usize>,
+    data: Data,
+    id: Option<Range<usize>>,
+    joined: Vec<u8>,
+    /// Whether the last line ended in a CR whose LF, if it has one, is yet to come.
+    pub(super) after_cr: bool,
+    past_first_line: bool,
+    pub(super) last_id: String,
+    pub(super) retry: Option<Duration>,
+}
+
+impl Scanner {
+    /// Carries on through `bytes`, which start with the frame, and returns where the frame ends.
+    #[inline]
+    pub(super) fn scan(&mut self, bytes: &[u8]) -> Option<usize> {
+        if self.after_cr && bytes.len() > self.line {
+            self.after_cr = false;
+            if bytes[self.line] == b'\n' {
+                self.lead += usize::from(self.line == 0);
+                self.line += 1;
+                self.searched = self.line;
+            }
+        }
+        loop {
+            let rest = &bytes[self.searched..];
+            let found = match rest {
+                [b'\n' | b'\r', ..] => Some(0),
+                _ => memchr2(b'\n', b'\r', rest),
+            };
+            let Some(found) = found else {
+                self.searched = bytes.len();
+                return None;
+            };
+            let end = self.searched + found;
+            let mut next = end + 1;
+            if rest[found] == b'\r' {
+                self.after_cr = next == bytes.len();
+                next += usize::from(bytes.get(next) == Some(&b'\n'));
+            }
+            if self.read_line(bytes, end) {
+                self.commit_id(bytes);
+                return Some(next);
+            }
+            (self.line, self.searched) = (next, next);
+        }
+    }
+
+    /// Reads what `scan` left of `bytes` as a last line.
+    pub(super) fn close(&mut self, bytes: &[u8]) {
+        if self.line < bytes.len() {
+            self.read_line(bytes, bytes.len());
+        }
+    }
+
+    /// The size of the frame so far, or up to `end`, whatever the chunking was.
+    pub(super) fn size(&self, bytes: &[u8], end: Option<usize>) -> usize {
+        let last_lf = end.is_some_and(|end| bytes[..end].ends_with(b"\r\n"));
+        end.unwrap_or(bytes.len()) - usize::from(last_lf) - usize::from(self.lead == 1)
+    }
+
+    #[inline]
+    pub(super) fn frame<'a>(&'a self, raw: &'a [u8]) -> Frame<'a> {
+        let data = match &self.data {
+            Data::None => None,
+            Data::Line(range) => Some(&raw[range.clone()]),
+            Data::Joined => Some(&self.joined[..]),
+        };
+        Frame { raw, lead: self.lead, name: &raw[self.name.clone()], data }
+    }
+
+    #[inline]
+    pub(super) fn next_frame(&mut self) {
+        (self.line, self.searched, self.lead, self.has_fields) = (0, 0, 0, false);
+        (self.name, self.data, self.id) = (0..0, Data::None, None);
+    }
+
+    /// Whether the next frame's first line starts `bytes`, and nothing of it has been scanned.
+    #[cfg(feature = "messages")]
+    #[inline]
+    pub(super) fn is_between_frames(&self, bytes: &[u8]) -> bool {
+        self.searched == 0 && !(self.after_cr && bytes.starts_with(b"\n"))
+    }
+
+    /// Reads the line that ends at `end`, and returns whether it ends the frame.
+    #[inline(always)]
+    fn read_line(&mut self, bytes: &[u8], end: usize) -> bool {
+        let mut line = &bytes[self.line..end];
+        if !self.past_first_line {
+            self.past_first_line = true;
+            if let Some(rest) = line.strip_prefix(BOM) {
+                (line, self.lead) = (rest, BOM.len());
+            }
+        }
+        let (field, value) = match line {
+            [] => return true,
+            // A keep-alive need not be followed by a blank line, and must not wait for one.
+            [b':', ..] => return !self.has_fields,
+            _ => split_field(line),
+        };
+        self.has_fields = true;
+        let range = end - value.len()..end;
+        match field {
+            b"data" if matches!(self.data, Data::None) => self.data = Data::Line(range),
+            b"data" => self.join(bytes, value),
+            b"event" => self.name = range,
+            b"id" if !value.contains(&0) => self.id = Some(range),
+            b"retry" => self.retry = milliseconds(value).or(self.retry),
+            _ => {}
+        }
+        false
+    }
+
+    fn join(&mut self, bytes: &[u8], value: &[u8]) {
+        if let Data::Line(first) = &self.data {
+            self.joined.clear();
+            self.joined.extend_from_slice(&bytes[first.clone()]);
+            self.data = Data::Joined;
+        }
+        self.joined.push(b'\n');
+        self.joined.extend_from_slice(value);
+    }
+
+    #[inline]
+    fn commit_id(&mut self, bytes: &[u8]) {
+        if let Some(id) = self.id.clone() {
+            self.last_id.clear();
+            self.last_id.push_str(&text(&bytes[id]));
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+enum Data {
+    #[default]
+    None,
+    Line(Range<usize>),
+    Joined,
+}
+
+fn milliseconds(digits: &[u8]) -> Option<Duration> {
+    let value = digits.iter().try_fold(0u64, |value, &digit| {
+        Some(value.saturating_mul(10).saturating_add(char::from(digit).to_digit(10)?.into()))
+    })?;
+    (!digits.is_empty()).then_some(Duration::from_millis(value))
+}
