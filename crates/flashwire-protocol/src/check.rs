@@ -203,6 +203,8 @@ fn check_calls(turns: &[Turn]) -> Result<(), InvalidRequest> {
                     calls.insert(&call.id, Some(n));
                     latest.push(call.id.as_str());
                 }
+                // Some servers answer their own calls with a plain result, in the same reply.
+                Block::ServerToolUse(call) => _ = calls.entry(&call.id).or_insert(None),
                 Block::ToolResult(result) => match calls.get_mut(result.tool_use_id.as_str()) {
                     Some(waiting) if turn.role == Role::User => *waiting = None,
                     Some(_) => {}

@@ -1,0 +1,102 @@
+use std::borrow::Cow;
+
+use flashwire_protocol::{Delta, ErrorKind, Event, Message, Usage};
+
+use crate::value;
+
+#[test]
+fn every_event_keeps_its_unknown_members() {
+    for text in [
+        r#"{"type":"message_start","message":{"id":"m","content":null,"stop_reason":null},"x":1}"#,
+        r#"{"type":"content_block_start","index":9007199254740993,"content_block":{"type":"tool_use","id":"c","name":"t"}}"#,
+        r#"{"delta":{"thinking":"a","estimated_tokens":2,"type":"thinking_delta"},"replayed":true,"index":0,"type":"content_block_delta"}"#,
+        r#"{"type":"content_block_delta","index":0,"delta":{"type":"citations_delta","citation":{"type":"x","title":null}}}"#,
+        r#"{"type":"content_block_delta","index":0,"delta":{"type":"compaction_delta","content":"a"}}"#,
+        r#"{"type":"content_block_delta","index":0,"delta":{"type":"future_delta","text":7}}"#,
+        r#"{"type":"content_block_stop","index":0,"incomplete":true}"#,
+        r#"{"type":"message_delta","delta":{"stop_reason":"x","container":{}},"usage":{"cost":0.5},"error":null}"#,
+        r#"{"type":"message_stop","x":[]}"#,
+        r#"{"type":"future_event","index":"a"}"#,
+        r#"{"type":"error","error":{"type":"overloaded_error","message":"busy"},"request_id":"r"}"#,
+        r#"{"choices":[]}"#,
+    ] {
+        assert_eq!(value(&Event::from_json(text).unwrap().to_json()), value(text));
+    }
+}
+
+#[test]
+fn a_failure_is_an_error_event_whatever_its_type_says() {
+    let base = r#""base_resp":{"status_code":1008,"status_msg":"no credit"}"#;
+    for text in [
+        format!("{{{base}}}"),
+        format!(r#"{{"type":"ping",{base}}}"#),
+        format!(r#"{{"type":"message_start","message":{{{base}}}}}"#),
+        format!(r#"{{"type":"message_delta","delta":{{{base}}}}}"#),
+        format!(r#"{{"type":"content_block_delta",{base}}}"#),
+        r#"{"type":"message_stop","error":{"message":"no credit (1008)"}}"#.to_owned(),
+    ] {
+        let event = Event::from_json(&text).unwrap();
+        assert!(
+            matches!(&event, Event::Error(error) if error.kind() == ErrorKind::Quota),
+            "{event:?}"
+        );
+    }
+    let fine = r#"{"type":"ping","error":null,"base_resp":{"status_code":0}}"#;
+    assert_eq!(Event::from_json(fine).unwrap().kind(), "ping");
+}
+
+#[test]
+fn a_frames_name_only_stands_in_for_a_missing_type() {
+    let kind = |name, data| Event::from_frame_escaped(Some(name), data).unwrap().kind().to_owned();
+    assert_eq!(kind("message_stop", "{}"), "message_stop");
+    assert_eq!(kind("error", r#"{"type":"ping"}"#), "ping");
+    assert_eq!(kind("error", r#"{"message":"busy"}"#), "error");
+}
+
+#[test]
+fn delta_text_borrows() {
+    let data = r#"{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"a\ud83e"}}"#;
+    let Event::BlockDelta(event) = Event::from_frame_escaped(None, data).unwrap() else { panic!() };
+    assert!(
+        matches!(event.delta, Delta::Text(piece) if matches!(piece.text, Cow::Borrowed(r"a\ud83e")))
+    );
+}
+
+#[test]
+fn an_unknown_type_cannot_break_out_of_its_frame() {
+    let frame = Event::from_json(r#"{"type":"a\ndata: {}"}"#).unwrap().to_frame();
+    assert_eq!(frame, "data: {\"type\":\"a\\ndata: {}\"}\n\n");
+    let ping = Event::from_json(r#"{"type": "ping"}"#).unwrap().to_frame();
+    assert_eq!(ping, "event: ping\ndata: {\"type\":\"ping\"}\n\n");
+}
+
+#[test]
+fn a_message_delta_is_laid_over_the_message() {
+    let overlaid = |delta: &str| {
+        let mut message =
+            Message::from_json(r#"{"model":"a","content":[{"type":"x"}],"stop_reason":"r","k":1}"#)
+                .unwrap();
+        let Event::MessageDelta(delta) = Event::from_json(delta).unwrap() else { panic!() };
+        message.overlay(&delta).map(|()| message.to_json()).map_err(|error| error.to_string())
+    };
+    assert_eq!(
+        overlaid(r#"{"type":"message_delta","model":"b","delta":{"stop_reason":null,"k":null,"content":[],"l":2}}"#).unwrap(),
+        r#"{"model":"b","content":[{"type":"x"}],"stop_reason":"r","k":1,"l":2}"#
+    );
+    assert!(overlaid(r#"{"type":"message_delta","model":7}"#).unwrap_err().starts_with("`model`"));
+}
+
+#[test]
+fn usage_is_overlaid_within_a_reply_and_added_across_replies() {
+    let usage = |text| Usage::from_json(text).unwrap();
+    let first = usage(r#"{"input_tokens":5,"output_tokens":9,"cost":1}"#);
+    let second = usage(
+        r#"{"input_tokens":null,"output_tokens":2,"output_tokens_details":{"thinking_tokens":1},"cost":null}"#,
+    );
+    let (mut overlaid, mut added) = (first.clone(), first);
+    overlaid.overlay(&second);
+    added += &second;
+    assert_eq!((overlaid.total_tokens(), overlaid.thinking_tokens()), (7, Some(1)));
+    assert_eq!(overlaid.extra.get("cost").unwrap().as_str(), "1");
+    assert_eq!(added.total_tokens(), 16);
+}

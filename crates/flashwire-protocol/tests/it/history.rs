@@ -1,0 +1,57 @@
+use flashwire_protocol::{Block, Delta, Event, Message, StopReason};
+use serde_json::json;
+
+use crate::value;
+
+fn reply(content: serde_json::Value) -> Message {
+    Message::from_json(&json!({"content": content}).to_string()).unwrap()
+}
+
+#[test]
+fn a_reply_becomes_a_turn_unchanged_but_for_empty_text_and_incomplete_calls() {
+    let thinking = json!({"type": "thinking", "thinking": "", "signature": "s", "x": 1});
+    let unknown = json!({"type": "future", "stdout": ""});
+    let cut = json!({"type": "incomplete_tool_use", "tool_use_id": "c", "name": "t", "partial_json": "{\"a"});
+    let empty = json!({"type": "text", "text": ""});
+    let turn = reply(json!([thinking, empty, unknown, cut])).to_turn().unwrap();
+    let call =
+        json!({"type": "tool_use", "id": "c", "name": "t", "input": {"incomplete_json": "{\"a"}});
+    assert_eq!(
+        value(&turn.to_json()),
+        json!({"role": "assistant", "content": [thinking, unknown, call]})
+    );
+    assert_eq!(reply(json!([empty])).to_turn(), None);
+}
+
+#[test]
+fn an_incomplete_call_streams_as_its_raw_deltas() {
+    let mut message = Message::new("m", "model");
+    message.content.push(Block::incomplete_tool_use("c".into(), "t".into(), "{\"é".into()));
+    assert_eq!(message.tool_calls().count(), 0);
+    let events = message.to_events(3);
+    let input = events.iter().filter_map(|event| match event {
+        Event::BlockDelta(event) if matches!(event.delta, Delta::InputJson(_)) => {
+            event.delta.piece()
+        }
+        _ => None,
+    });
+    assert_eq!(input.map(|piece| &*piece.text).collect::<Vec<_>>(), ["{\"é"]);
+    assert!(!events.iter().any(|event| event.to_json().contains("incomplete")));
+}
+
+#[test]
+fn only_a_finished_reply_has_an_answer() {
+    let mut message = reply(json!([{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]));
+    for (reason, finished) in [
+        ("end_turn", true),
+        ("stop_sequence", true),
+        ("future_reason", true),
+        ("max_tokens", false),
+        ("refusal", false),
+        ("pause_turn", false),
+        ("model_context_window_exceeded", false),
+    ] {
+        message.stop_reason = Some(StopReason::from(reason));
+        assert_eq!(message.answer().ok(), finished.then(|| "ab".to_owned()), "{reason}");
+    }
+}

@@ -1,0 +1,13 @@
+//! The protocol types, through their public API.
+
+mod check;
+mod classify;
+mod encode;
+mod events;
+mod history;
+mod lossless;
+mod round_trip;
+
+fn value(text: &str) -> serde_json::Value {
+    serde_json::from_str(text).unwrap()
+}
