@@ -1,1 +1,47 @@
-//! A fast, careful client for MiniMax-M3.1-Flash on EvoLink and any Messages server
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod address;
+mod attachment;
+#[cfg(feature = "blocking")]
+pub mod blocking;
+mod builder;
+mod call;
+mod client;
+mod clock;
+mod endpoints;
+mod error;
+mod exchange;
+mod head;
+mod key;
+mod options;
+mod owned;
+mod provider;
+mod rate_limits;
+mod reply;
+mod retry;
+mod service;
+mod stream;
+mod trace;
+
+pub use flashwire_decode as decode;
+pub use flashwire_protocol as protocol;
+#[doc(no_inline)]
+pub use flashwire_protocol::{
+    Block, Effort, ErrorKind, Event, MINIMAX_M3_1_FLASH, Message, Request,
+};
+pub use flashwire_transport as transport;
+/// The version of `http` whose header types the client takes and gives.
+pub use http;
+
+pub use self::attachment::Attachment;
+pub use self::builder::ClientBuilder;
+pub use self::client::Client;
+pub use self::endpoints::{Balance, Credits, Model, Upload};
+pub use self::error::Error;
+pub use self::options::Options;
+pub use self::owned::{EventStream, TextStream};
+pub use self::provider::{Auth, Provider};
+pub use self::rate_limits::{RateLimit, RateLimits};
+pub use self::reply::Reply;
+pub use self::stream::MessageStream;

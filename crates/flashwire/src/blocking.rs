@@ -1,0 +1,114 @@
+//! The client for code that has no async runtime.
+//!
+//! It runs the async client on the calling thread, and has no logic of its own. Like any blocking
+//! call on tokio, its methods panic inside an async task; use the async client there.
+//!
+//! ```no_run
+//! # use flashwire::{MINIMAX_M3_1_FLASH, Request};
+//! let client = flashwire::blocking::Client::from_env()?;
+//! println!("{}", client.send(&Request::new(MINIMAX_M3_1_FLASH).user("Hello!"))?.answer()?);
+//! # Ok::<_, flashwire::Error>(())
+//! ```
+
+use std::future::poll_fn;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::runtime::{self, Runtime};
+
+use crate::{Credits, Error, Event, Model, Options, Reply, Request, Upload};
+
+/// A [`Client`](crate::Client) whose calls block. Clones are cheap, and can be used from many threads.
+///
+/// Each method behaves, and fails, as the async one of the same name does.
+#[derive(Clone, Debug)]
+pub struct Client {
+    client: crate::Client,
+    runtime: Arc<Runtime>,
+}
+
+impl Client {
+    /// Wraps an async client.
+    ///
+    /// # Errors
+    ///
+    /// Fails with `config` if the system cannot start a runtime.
+    pub fn new(client: crate::Client) -> Result<Self, Error> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        let runtime =
+            runtime.map_err(|why| Error::config(format!("cannot start a runtime: {why}")))?;
+        Ok(Self { client, runtime: Arc::new(runtime) })
+    }
+
+    /// A client of EvoLink, with the key in `EVOLINK_API_KEY`.
+    pub fn from_env() -> Result<Self, Error> {
+        Self::new(crate::Client::from_env()?)
+    }
+
+    /// A clone with other options.
+    #[must_use]
+    pub fn with(&self, change: impl FnOnce(Options) -> Options) -> Self {
+        Self { client: self.client.with(change), runtime: self.runtime.clone() }
+    }
+
+    /// Sends a request, and waits for the whole reply.
+    pub fn send(&self, request: &Request) -> Result<Reply, Error> {
+        self.runtime.block_on(self.client.send(request))
+    }
+
+    /// Sends a request, and gives its reply event by event.
+    pub fn stream(&self, request: &Request) -> Result<MessageStream, Error> {
+        let stream = self.runtime.block_on(self.client.stream(request))?;
+        Ok(MessageStream { stream, runtime: self.runtime.clone() })
+    }
+
+    /// Counts the tokens of a request's prompt.
+    pub fn count_tokens(&self, request: &Request) -> Result<u64, Error> {
+        self.runtime.block_on(self.client.count_tokens(request))
+    }
+
+    /// Lists the models that the key may use.
+    pub fn models(&self) -> Result<Vec<Model>, Error> {
+        self.runtime.block_on(self.client.models())
+    }
+
+    /// Asks EvoLink what is left to spend.
+    pub fn credits(&self) -> Result<Credits, Error> {
+        self.runtime.block_on(self.client.credits())
+    }
+
+    /// Puts bytes in EvoLink's store.
+    pub fn upload(&self, name: &str, content: impl Into<Bytes>) -> Result<Upload, Error> {
+        self.runtime.block_on(self.client.upload(name, content))
+    }
+
+    /// Puts a file in EvoLink's store.
+    pub fn upload_path(&self, path: impl AsRef<Path>) -> Result<Upload, Error> {
+        self.runtime.block_on(self.client.upload_path(path))
+    }
+}
+
+/// A [`MessageStream`](crate::MessageStream) whose calls block.
+#[derive(Debug)]
+pub struct MessageStream {
+    stream: crate::MessageStream,
+    runtime: Arc<Runtime>,
+}
+
+impl MessageStream {
+    /// Waits for the next event, or returns `None` once the reply is complete.
+    #[expect(clippy::should_implement_trait, reason = "an iterator's items cannot borrow from it")]
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Event<'_>>, Error> {
+        // Entering the runtime costs more than decoding an event that has already arrived.
+        let arrived = self.stream.has_event()?
+            || self.runtime.block_on(poll_fn(|cx| self.stream.poll_event(cx)))?;
+        Ok(arrived.then(|| self.stream.take_event()))
+    }
+
+    /// Reads the rest, and gives the whole reply.
+    pub fn finish(self) -> Result<Reply, Error> {
+        self.runtime.block_on(self.stream.finish())
+    }
+}
