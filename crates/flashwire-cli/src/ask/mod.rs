@@ -1,0 +1,131 @@
+mod prompt;
+mod view;
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use clap::Args;
+use flashwire::{Client, Effort, Error, MINIMAX_M3_1_FLASH, Provider, Reply, Request};
+
+use self::prompt::Prompt;
+use self::view::View;
+use crate::connection::Connection;
+use crate::output::{Outcome, Stdout, note_anomalies};
+
+#[derive(Args)]
+pub(crate) struct Ask {
+    #[command(flatten)]
+    prompt: Prompt,
+    #[command(flatten)]
+    settings: Settings,
+    /// Go on with the conversation in this file, and save it there; its settings are kept too
+    #[arg(long, value_name = "FILE")]
+    session: Option<PathBuf>,
+    /// Print the whole reply as JSON, instead of streaming the answer
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Ask {
+    pub(crate) async fn run(self, out: &mut Stdout) -> Outcome {
+        let client = self.connection.connect()?;
+        let request = self.settings.apply(None, client.provider());
+        let content = self.prompt.content(client.provider().limits(&request.model))?;
+        let request = request.user(content);
+        let reply = match self.json {
+            true => client.send(&request).await?,
+            false => watch(&client, &request, out).await?,
+        };
+        note_anomalies(reply.anomalies());
+        match self.json {
+            true => out.line(&reply.to_json()),
+            false => expect_finished(&reply),
+        }
+    }
+}
+
+#[derive(Args)]
+struct Settings {
+    /// The system prompt
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// The depth of reasoning [the model's default: max]
+    #[arg(long, value_parser = ["low", "medium", "high", "xhigh", "max"])]
+    effort: Option<String>,
+    /// The most tokens to generate, reasoning included [default: 131072, or 8192 for other models]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u64>,
+    /// The sampling temperature
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    temperature: Option<f64>,
+    /// The threshold of nucleus sampling
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    top_p: Option<f64>,
+    /// The model [default: MiniMax-M3.1-Flash]
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+}
+
+impl Settings {
+    /// Lays the flags that were given over a session's settings, or over the defaults.
+    fn apply(&self, saved: Option<Request>, provider: &Provider) -> Request {
+        let defaults = provider.request(self.model.as_deref().unwrap_or(MINIMAX_M3_1_FLASH));
+        let mut request = saved.unwrap_or_else(|| defaults.clone());
+        if self.model.as_ref().is_some_and(|model| *model != request.model) {
+            (request.model, request.max_tokens) = (defaults.model, defaults.max_tokens);
+        }
+        request = self.system.iter().fold(request, Request::system);
+        request =
+            self.effort.as_deref().map(Effort::from).into_iter().fold(request, Request::effort);
+        request = self.max_tokens.into_iter().fold(request, Request::max_tokens);
+        request = self.temperature.into_iter().fold(request, Request::temperature);
+        self.top_p.into_iter().fold(request, Request::top_p)
+    }
+}
+
+/// Shows the reply as it arrives.
+async fn watch(client: &Client, request: &Request, out: &mut Stdout) -> Outcome<Reply> {
+    let view = RefCell::new(View::new(out));
+    let mut reading = pin!(async {
+        let mut stream = client.stream(request).await?;
+        while let Some(event) = stream.next().await? {
+            view.borrow_mut().show(&event)?;
+        }
+        Outcome::Ok(stream.finish().await?)
+    });
+    let mut ticks = tokio::time::interval(Duration::from_millis(125));
+    let reply = poll_fn(|cx| {
+        let Poll::Ready(reply) = reading.as_mut().poll(cx) else {
+            while ticks.poll_tick(cx).is_ready() {}
+            return view
+                .borrow_mut()
+                .wait()
+                .map_or_else(|stop| Poll::Ready(Err(stop)), |()| Poll::Pending);
+        };
+        Poll::Ready(reply)
+    })
+    .await;
+    let closed = view.borrow_mut().close();
+    let reply = reply?;
+    closed?;
+    view.borrow().sum_up(&reply);
+    Ok(reply)
+}
+
+fn expect_finished(reply: &Reply) -> Outcome {
+    let Err(cut) = reply.answer() else { return Ok(()) };
+    let error = match cut.reason() {
+        flashwire::protocol::StopReason::MaxTokens => Error::new(
+            flashwire::ErrorKind::Truncated,
+            "the token budget ran out before the answer was finished; raise --max-tokens, or lower --effort",
+        ),
+        _ => cut.into(),
+    };
+    Err(error.into())
+}

@@ -1,0 +1,119 @@
+//! The flags that say where, and how, to connect.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use flashwire::transport::Transport;
+use flashwire::{Client, Options, Provider};
+use flashwire_mock::Mock;
+
+use crate::input;
+use crate::output::{Outcome, Stop, note};
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub(crate) struct Connection {
+    /// Whose key variable, addresses and limits to use [default: evolink, or custom with --base-url]
+    #[arg(long, value_enum, requires_if("custom", "base_url"))]
+    provider: Option<Preset>,
+    /// The server's address, in place of the provider's
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// Talk to a built-in mock, whose replies are scripted; needs no key
+    #[arg(long, conflicts_with_all = ["base_url", "proxy"])]
+    offline: bool,
+    /// How often to retry a request that was turned away [default: 2]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// Give up after this long with no byte [default: 600]
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    idle_timeout: Option<Duration>,
+    /// Give up after this long with only pings [default: 900]
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    stall_timeout: Option<Duration>,
+    /// Also trust the certificates in this PEM file
+    #[arg(long, value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+    /// An http, https, socks5 or socks5h proxy, in place of HTTPS_PROXY and the like
+    #[arg(long, value_name = "URL")]
+    proxy: Option<String>,
+    /// Offer HTTP/2
+    #[arg(long)]
+    http2: bool,
+    /// Let the key go over plain http to a host other than loopback
+    #[arg(long)]
+    allow_key_over_http: bool,
+}
+
+impl Connection {
+    pub(crate) fn provider(&self) -> Provider {
+        let preset = match (self.provider, &self.base_url) {
+            (None | Some(Preset::Custom), Some(url)) => return Provider::custom(url),
+            (None | Some(Preset::Custom | Preset::Evolink), _) => Provider::evolink(),
+            (Some(Preset::Minimax), _) => Provider::minimax(),
+            (Some(Preset::Anthropic), _) => Provider::anthropic(),
+        };
+        self.base_url.iter().fold(preset, |preset, url| preset.base_url(url))
+    }
+
+    pub(crate) fn connect(&self) -> Outcome<Connected> {
+        let mut client = Client::builder().allow_key_over_http(self.allow_key_over_http);
+        let mut provider = self.provider();
+        let mut transport = Transport::builder().http2(self.http2);
+        if let Some(path) = &self.ca_cert {
+            transport = transport.root_certificates_pem(input::text(path)?);
+        }
+        if let Some(url) = &self.proxy {
+            transport = transport.proxy(url);
+        }
+        let mock = self.offline.then(|| Mock::builder().record(false).start()).transpose();
+        let mock = mock.map_err(|why| Stop::config(format!("cannot start the mock: {why}")))?;
+        if let Some(mock) = &mock {
+            note("offline: the reply is scripted by a local mock, and no model is asked");
+            provider = provider.base_url(mock.url()).scripted();
+            transport = transport.no_proxy();
+            client = client.key("no-key-is-needed-offline");
+        }
+        let client = client.provider(provider).transport(transport.build()?).build()?;
+        Ok(Connected { client: client.with(|options| self.apply(options)), _mock: mock })
+    }
+
+    fn apply(&self, options: Options) -> Options {
+        let options = self.retries.into_iter().fold(options, Options::retries);
+        let options = self.idle_timeout.into_iter().fold(options, Options::idle_timeout);
+        self.stall_timeout.into_iter().fold(options, Options::stall_timeout)
+    }
+}
+
+/// A client, and the mock that it talks to if it is offline.
+pub(crate) struct Connected {
+    client: Client,
+    _mock: Option<Mock>,
+}
+
+impl Deref for Connected {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Preset {
+    /// Reads EVOLINK_API_KEY
+    Evolink,
+    /// Reads MINIMAX_API_KEY
+    Minimax,
+    /// Reads ANTHROPIC_API_KEY
+    Anthropic,
+    /// Reads FLASHWIRE_API_KEY, and works without it
+    Custom,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|count| Duration::try_from_secs_f64(count).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
+}

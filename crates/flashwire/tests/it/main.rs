@@ -1,0 +1,13 @@
+//! The client, through its public API and real connections on loopback.
+
+mod addresses;
+mod allocations;
+mod attachments;
+mod clocks;
+mod cuts;
+mod endpoints;
+mod retries;
+mod scale;
+mod secrets;
+mod streams;
+mod support;

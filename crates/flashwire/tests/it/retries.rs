@@ -1,0 +1,94 @@
+use std::time::{Duration, SystemTime};
+
+use flashwire::ErrorKind::{self, *};
+use flashwire_mock::{Envelope, Failure, Mock, Reply};
+
+use crate::support::{client, hello, mock};
+
+#[tokio::test]
+async fn what_was_turned_away_is_sent_again_unseen() {
+    let firsts = [
+        Reply::error(429, "slow down").header("retry-after-ms", 5),
+        Reply::error(529, "busy").header("retry-after", "Thu, 01 Jan 1970 00:00:00 GMT"),
+        Failure::new(502, "Bad Gateway").envelope(Envelope::Html).into(),
+        Reply::raw(r#"{"base_resp":{"status_code":1002,"status_msg":"rpm"}}"#),
+        Reply::default().fail_after(1, Failure::overloaded()),
+        Reply::error(409, "locked").header("x-should-retry", "true"),
+    ];
+    for first in firsts {
+        let mock = mock([first, Reply::text("fine")]);
+        let mut stream = client(&mock).stream(&hello()).await.unwrap();
+        let mut starts = 0;
+        while let Some(event) = stream.next().await.unwrap() {
+            starts += usize::from(event.kind() == "message_start");
+        }
+        let reply = stream.finish().await.unwrap();
+        assert_eq!((reply.text().as_str(), reply.attempts(), starts), ("fine", 2, 1));
+        let sent = mock.requests();
+        assert_eq!(sent[0].body, sent[1].body);
+    }
+}
+
+#[tokio::test]
+async fn nothing_else_is_sent_twice() {
+    let cases: Vec<(Reply, ErrorKind, bool, &str)> = vec![
+        (Reply::error(500, "insufficient balance (1008)"), Quota, false, "max_tokens"),
+        (Reply::error(401, "no"), Authentication, false, "given in code"),
+        (Reply::error(404, "no"), NotFound, false, "/v1/messages"),
+        (Reply::error(504, "late"), Timeout, true, "504"),
+        (Reply::error(500, "no").header("x-should-retry", "false"), Server, false, "500"),
+        (Reply::error(429, "no").header("retry-after", 61), RateLimit, false, "61s"),
+        (Reply::error(429, "no").header("retry-after", "1e400"), RateLimit, false, "429"),
+        (Reply::raw("").status(308).header("location", "/there"), Config, false, "/there"),
+        (Reply::raw("x".repeat(2 << 20)).status(502), Limit, false, "1048576"),
+        (Reply::raw("<title>Wi-Fi</title>"), Malformed, true, "Wi-Fi"),
+        (Reply::default().header("content-encoding", "br"), Malformed, true, "br"),
+        (Reply::raw(""), Truncated, true, ""),
+        (Reply::hang_up(), Connect, true, "billed"),
+        (Reply::default().fail_after(5, Failure::overloaded()), Overloaded, true, "verloaded"),
+    ];
+    for (reply, kind, billed, word) in cases {
+        let mock = mock([reply]);
+        let error = client(&mock).send(&hello()).await.unwrap_err();
+        assert_eq!(
+            (error.kind(), error.may_be_billed(), mock.request_count()),
+            (kind, billed, 1),
+            "{error}"
+        );
+        assert!(error.to_string().contains(word) && error.to_string().len() < 1300, "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_error_keeps_what_the_server_said() {
+    let tomorrow = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(86_400));
+    let failure = Reply::error(429, "too fast (1002)").header("retry-after", tomorrow);
+    let mock = mock([failure.header("request-id", "r1")]);
+    let error = client(&mock).send(&hello()).await.unwrap_err();
+    assert!(error.retry_after() > Some(Duration::from_secs(86_000)));
+    assert!(error.body().unwrap().contains("too fast"));
+    let object = serde_json::to_value(&error).unwrap();
+    let fields =
+        ["kind", "status", "code", "type", "request_id"].map(|name| object[name].to_string());
+    assert_eq!(fields.join(" "), r#""rate_limit" 429 "1002" "rate_limit_error" "r1""#);
+}
+
+#[tokio::test]
+async fn an_outage_drains_the_budget_that_clones_share() {
+    let mock = Mock::builder().respond(|_| Reply::error(503, "down")).start().unwrap();
+    let client = client(&mock);
+    for _ in 0..80 {
+        assert_eq!(client.clone().send(&hello()).await.unwrap_err().kind(), Overloaded);
+    }
+    assert_eq!(mock.request_count(), 80 + 100);
+}
+
+#[tokio::test]
+async fn a_request_that_fails_its_checks_is_sent_only_when_they_are_off() {
+    let mock = mock([]);
+    let (client, request) = (client(&mock), hello().temperature(3.0));
+    let error = client.send(&request).await.unwrap_err();
+    assert_eq!((error.kind(), error.is_unsent(), mock.request_count()), (InvalidRequest, true, 0));
+    let error = client.with(|options| options.check(false)).send(&request).await.unwrap_err();
+    assert_eq!((error.kind(), error.status()), (InvalidRequest, Some(400)));
+}

@@ -1,0 +1,91 @@
+//! What reaches logs: the span's fields, and never the key or the prompt.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use flashwire::http::HeaderValue;
+use flashwire::{Client, Request};
+use flashwire_mock::{Envelope, Failure, Reply};
+use tracing_subscriber::fmt::format::FmtSpan;
+
+use crate::support::{KEY, client, mock, rich_message};
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn no_debug_error_or_trace_holds_the_key_even_when_it_is_echoed() {
+    let log = Log::default();
+    let writer = log.clone();
+    let subscriber = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::TRACE)
+        .with_span_events(FmtSpan::CLOSE);
+    // Global, since other tests' threads can otherwise switch the shared span off.
+    tracing::subscriber::set_global_default(
+        subscriber.with_writer(move || writer.clone()).finish(),
+    )
+    .unwrap();
+
+    let mut echoes = vec![
+        Reply::error(401, format!("bad key {KEY}")).header("x-request-id", KEY),
+        Reply::error(400, format!("{}{KEY}", "x".repeat(985))),
+        Reply::raw(format!(r#"{{"error":{{"message":"\u0073{}"}}}}"#, &KEY[1..])).status(400),
+        Failure::new(403, "no").envelope(Envelope::Html).code(KEY).into(),
+        Failure::new(400, "no").error_type(KEY).into(),
+        Reply::default().fail_after(5, Failure::new(500, KEY)),
+        Reply::raw("").status(302).header("location", format!("/login?key={KEY}")),
+        Reply::raw(format!("data: {{\"type\":\"content_block_stop\",\"index\":\"{KEY}\"}}\n\n")),
+    ];
+    echoes.extend(
+        (0..300).step_by(7).map(|before| Reply::raw(format!("<p>{}{KEY}", "x".repeat(before)))),
+    );
+    let failures = echoes.len();
+    let good = Reply::message(rich_message()).header("request-id", KEY);
+    let mock = mock(echoes.into_iter().chain([Reply::error(529, KEY), good]));
+    let client =
+        client(&mock).with(|options| options.header("x-token", HeaderValue::from_static(KEY)));
+    let request = Request::new("secrets-model").user("a private prompt");
+
+    let mut shown = format!("{client:?} {:?}", Client::builder().key(KEY));
+    for _ in 0..failures {
+        let error = client.send(&request).await.unwrap_err();
+        shown += &format!(
+            "{error} {error:?} {:?} {:?} {}",
+            error.headers(),
+            error.body(),
+            serde_json::json!(error)
+        );
+    }
+    let stream = client.stream(&request).await.unwrap();
+    shown += &format!("{stream:?} {:?}", stream.headers());
+    shown += &format!("{:?}", stream.finish().await.unwrap());
+
+    let trace = String::from_utf8_lossy(&log.0.lock().unwrap()).into_owned();
+    assert!(!trace.contains("private prompt"));
+    for text in [&shown, &trace] {
+        assert_eq!(text.find(&KEY[..10]).map(|at| &text[at.saturating_sub(200)..at + 10]), None);
+    }
+    let closed = trace.lines().rfind(|line| line.contains("secrets-model")).unwrap();
+    for field in [
+        "gen_ai.operation.name=\"chat\"",
+        "gen_ai.provider.name=\"evolink\"",
+        "gen_ai.usage.input_tokens=5",
+        "gen_ai.usage.output_tokens=7",
+        "gen_ai.response.finish_reasons=\"tool_use\"",
+        "gen_ai.response.time_to_first_chunk=",
+        "http.request.resend_count=1",
+    ] {
+        assert!(closed.contains(field), "no {field} in {closed}");
+    }
+    assert!(trace.contains("error.type=\"authentication\""));
+}
