@@ -17,7 +17,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::runtime::{self, Runtime};
 
-use crate::{Credits, Error, Event, Model, Options, Reply, Request, Upload};
+use crate::{
+    Conversation, Credits, Error, Event, Model, Options, Outcome, Reply, Request, Run, Tools,
+    Upload,
+};
 
 /// A [`Client`](crate::Client) whose calls block. Clones are cheap, and can be used from many threads.
 ///
@@ -61,6 +64,30 @@ impl Client {
     pub fn stream(&self, request: &Request) -> Result<MessageStream, Error> {
         let stream = self.runtime.block_on(self.client.stream(request))?;
         Ok(MessageStream { stream, runtime: self.runtime.clone() })
+    }
+
+    /// Asks for replies and runs their calls until the model has finished.
+    pub fn run(&self, conversation: &mut Conversation, tools: &Tools) -> Result<Outcome, Error> {
+        self.run_with(conversation, tools, |run| run)
+    }
+
+    /// As [`run`](Self::run), with the bounds and hooks that `set_up` gives the [`Run`].
+    pub fn run_with<'a>(
+        &'a self,
+        conversation: &'a mut Conversation,
+        tools: &'a Tools,
+        set_up: impl FnOnce(Run<'a>) -> Run<'a>,
+    ) -> Result<Outcome, Error> {
+        self.runtime.block_on(set_up(self.client.run(conversation, tools)).into_future())
+    }
+
+    /// Asks for the answer to `request` as a `T`.
+    #[cfg(feature = "schemars")]
+    pub fn extract<T>(&self, request: &Request) -> Result<T, Error>
+    where
+        T: serde::de::DeserializeOwned + schemars::JsonSchema,
+    {
+        self.runtime.block_on(self.client.extract(request).into_future())
     }
 
     /// Counts the tokens of a request's prompt.

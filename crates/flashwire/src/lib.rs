@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod agent;
 mod attachment;
 #[cfg(feature = "blocking")]
 pub mod blocking;
@@ -33,7 +34,13 @@ pub use flashwire_protocol::{
 pub use flashwire_transport as transport;
 /// The version of `http` whose header types the client takes and gives.
 pub use http;
+/// The version of `schemars` whose `JsonSchema` typed tools and answers implement.
+#[cfg(feature = "schemars")]
+pub use schemars;
 
+#[cfg(feature = "schemars")]
+pub use self::agent::Extract;
+pub use self::agent::{Approval, Conversation, Outcome, Prices, Run, RunEvent, ToolOutput, Tools};
 pub use self::attachment::Attachment;
 pub use self::builder::ClientBuilder;
 pub use self::client::Client;

@@ -1,0 +1,62 @@
+//! Replacing a file so that no crash leaves half of it.
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+/// Writes a temporary file beside the one that `path` leads to, and renames it into its place.
+pub(super) fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let target = follow_links(path)?;
+    let permissions = fs::metadata(&target).ok().map(|existing| existing.permissions());
+    // A rename asks only the folder for leave.
+    if permissions.as_ref().is_some_and(Permissions::readonly) {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
+    }
+
+    let temporary = folder(&target).join(format!(".flashwire-{:016x}.tmp", fastrand::u64(..)));
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let file = options.write(true).create_new(true).open(&temporary)?;
+    fill(file, permissions, write)
+        .and_then(|()| fs::rename(&temporary, &target))
+        .inspect_err(|_| drop(fs::remove_file(&temporary)))?;
+
+    // Not every system can sync a folder, and the file is whole either way.
+    drop(File::open(folder(&target)).and_then(|folder| folder.sync_all()));
+    Ok(())
+}
+
+pub(super) fn folder(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn fill(
+    file: File,
+    permissions: Option<Permissions>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(64 * 1024, &file);
+    write(&mut out)?;
+    out.flush()?;
+    if let Some(permissions) = permissions {
+        file.set_permissions(permissions)?;
+    }
+    file.sync_all()
+}
+
+/// Unlike `fs::canonicalize`, also follows a link to a file that does not exist yet.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    const MOST_LINKS: usize = 40;
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        if !path.is_symlink() {
+            return Ok(path);
+        }
+        path = folder(&path).join(fs::read_link(&path)?);
+    }
+    Err(io::Error::other("too many levels of symbolic links"))
+}

@@ -1,0 +1,211 @@
+//! A request's turns, and the rule that every call gets one result, in call order.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem;
+
+use flashwire_protocol::{Block, Content, ErrorKind, ModelLimits, Request, Role, ToolUse, Turn};
+
+use crate::Error;
+
+/// Invariant: only the last turn can have calls without results. Their results wait in `early`
+/// until all have come, so a turn never changes once it is in `request`.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct History {
+    request: Request,
+    /// The place among the last turn's calls of each that has no result, by id.
+    unanswered: HashMap<String, usize>,
+    /// Results, by the place of their call.
+    early: BTreeMap<usize, Block>,
+}
+
+impl History {
+    /// Takes a request, and the `results` that some calls of its last turn have already.
+    pub(super) fn new(mut request: Request, results: Vec<Block>) -> Result<Self, Error> {
+        if !request.messages.is_empty() {
+            request.check(&ModelLimits::NONE)?;
+        }
+        put_results_first(&mut request.messages);
+        let reply = request.messages.pop_if(|turn| turn.role == Role::Assistant);
+        let mut history = Self { request, unanswered: HashMap::new(), early: BTreeMap::new() };
+        if let Some(reply) = reply {
+            history.open(reply);
+        }
+        for block in results {
+            let Block::ToolResult(result) = &block else {
+                return Err(invalid(format!("a block of type {:?} is no result", block.kind())));
+            };
+            history.answer(&result.tool_use_id.clone(), block)?;
+        }
+        history.fail_incomplete();
+        Ok(history)
+    }
+
+    pub(super) fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// A copy of all but the turns.
+    pub(super) fn settings(&mut self) -> Request {
+        let turns = mem::take(&mut self.request.messages);
+        let settings = self.request.clone();
+        self.request.messages = turns;
+        settings
+    }
+
+    /// Replaces all but the turns.
+    pub(super) fn set_settings(&mut self, mut settings: Request) {
+        settings.messages = mem::take(&mut self.request.messages);
+        self.request = settings;
+    }
+
+    pub(super) fn pending_calls(&self) -> impl Iterator<Item = &ToolUse> {
+        let calls = self.request.messages.last().into_iter().flat_map(calls);
+        calls.filter(|call| self.unanswered.contains_key(&call.id))
+    }
+
+    pub(super) fn early_results(&self) -> impl Iterator<Item = &Block> {
+        self.early.values()
+    }
+
+    /// Adds a turn, after giving up on the calls that are pending.
+    pub(super) fn push(&mut self, turn: Turn) {
+        self.fail_pending(ABANDONED);
+        self.open(turn);
+        self.fail_incomplete();
+    }
+
+    /// Takes the result of the pending call `id`.
+    pub(super) fn answer(&mut self, id: &str, result: Block) -> Result<(), Error> {
+        let Some(place) = self.unanswered.remove(id) else {
+            return Err(invalid(format!("no call with the id {id:?} waits for a result")));
+        };
+        self.early.insert(place, result);
+        if self.unanswered.is_empty() {
+            let results: Vec<Block> = mem::take(&mut self.early).into_values().collect();
+            self.request.messages.push(Turn::user(results));
+        }
+        Ok(())
+    }
+
+    pub(super) fn fail_pending(&mut self, reason: &str) {
+        self.fail_where(|_| true, reason);
+    }
+
+    /// Drops the turns from `len` on. Calls that lose their results get errors in their place.
+    pub(super) fn truncate(&mut self, len: usize) {
+        let turns = &mut self.request.messages;
+        turns.truncate(len);
+        // A history made elsewhere may have spread one reply's calls, or results, over several turns.
+        let mut answered = HashSet::new();
+        let mut orphans = Vec::new();
+        for block in turns.iter().rev().flat_map(|turn| turn.content.blocks().iter().rev()) {
+            match block {
+                Block::ToolResult(result) => _ = answered.insert(&result.tool_use_id),
+                Block::ToolUse(call) if !answered.remove(&call.id) => {
+                    orphans.push(Block::tool_error(&call.id, DROPPED));
+                }
+                _ => {}
+            }
+        }
+        if !orphans.is_empty() {
+            orphans.reverse();
+            turns.push(Turn::user(orphans));
+        }
+        self.unanswered.clear();
+        self.early.clear();
+    }
+
+    fn open(&mut self, mut turn: Turn) {
+        if let Content::Blocks(blocks) = &mut turn.content {
+            make_ids_unique(blocks);
+        }
+        self.unanswered = calls(&turn).map(|call| call.id.clone()).zip(0..).collect();
+        self.request.messages.push(turn);
+    }
+
+    /// Goes by the wrapper of `Message::to_turn`, so that it holds for turns made elsewhere too.
+    fn fail_incomplete(&mut self) {
+        let is_wrapped = |call: &ToolUse| call.input.as_str().starts_with(r#"{"incomplete_json":"#);
+        self.fail_where(is_wrapped, INCOMPLETE);
+    }
+
+    fn fail_where(&mut self, fails: impl Fn(&ToolUse) -> bool, reason: &str) {
+        let failed = self.pending_calls().filter(|call| fails(call));
+        for id in failed.map(|call| call.id.clone()).collect::<Vec<_>>() {
+            self.answer(&id, Block::tool_error(&id, reason)).expect("the call is pending");
+        }
+    }
+}
+
+/// Readies what a user or a tool said for the history, which one bad block would spoil for good.
+pub(super) fn admit(mut content: Content) -> Result<Content, Error> {
+    if let Content::Blocks(blocks) = &mut content {
+        blocks.retain(|block| !block.as_text().is_some_and(|text| text.trim().is_empty()));
+    }
+    let is_about_a_call = |block: &&Block| {
+        matches!(block, Block::ToolUse(_) | Block::ToolResult(_) | Block::IncompleteToolUse(_))
+    };
+    match content.blocks().iter().find(is_about_a_call) {
+        Some(block) => Err(invalid(format!(
+            "a {} block cannot stand here: add calls with `commit`, and results with `push_result`",
+            block.kind()
+        ))),
+        None => Ok(content),
+    }
+}
+
+pub(super) fn is_blank(content: &Content) -> bool {
+    match content {
+        Content::Text(text) => text.trim().is_empty(),
+        Content::Blocks(blocks) => blocks.is_empty(),
+    }
+}
+
+pub(super) fn invalid(problem: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidRequest, problem)
+}
+
+fn calls(turn: &Turn) -> impl Iterator<Item = &ToolUse> {
+    turn.content.blocks().iter().filter_map(|block| match block {
+        Block::ToolUse(call) => Some(call),
+        _ => None,
+    })
+}
+
+/// A result names its call by id, so calls that share one could not be told apart.
+fn make_ids_unique(blocks: &mut [Block]) {
+    let mut taken = HashSet::new();
+    let mut repeats = Vec::new();
+    for block in blocks {
+        if let Block::ToolUse(call) = block
+            && !taken.insert(call.id.clone())
+        {
+            repeats.push(&mut call.id);
+        }
+    }
+    let mut suffixes = 2_usize..;
+    for id in repeats {
+        let mut candidates = suffixes.by_ref().map(|suffix| format!("{id}_{suffix}"));
+        *id = candidates.find(|free| !taken.contains(free)).expect("the suffixes have no end");
+    }
+}
+
+fn put_results_first(turns: &mut [Turn]) {
+    let mut places = HashMap::new();
+    let mut count = 0_usize..;
+    for turn in turns {
+        places.extend(calls(turn).map(|call| call.id.clone()).zip(&mut count));
+        if let (Role::User, Content::Blocks(blocks)) = (&turn.role, &mut turn.content) {
+            blocks.sort_by_key(|block| match block {
+                Block::ToolResult(result) => places.get(&result.tool_use_id).copied(),
+                _ => Some(usize::MAX),
+            });
+        }
+    }
+}
+
+const ABANDONED: &str =
+    "The conversation went on before this call had a result. It may or may not have taken effect.";
+const DROPPED: &str = "The result of this call was removed from the conversation.";
+const INCOMPLETE: &str = "This call was not run: its input was cut short or was not one valid JSON \
+    object. Make the call again, with less input if it was long.";

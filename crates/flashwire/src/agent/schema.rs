@@ -1,0 +1,152 @@
+//! A Rust type as a JSON Schema that servers take, and JSON as that type.
+
+use std::fmt::Write;
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::transform_subschemas;
+use schemars::{JsonSchema, Schema};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+/// How a type travels as a JSON object, which is all that a tool's input can be.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    /// It is one.
+    Object,
+    /// It holds nothing, and is `{}`.
+    Unit,
+    /// It is the member `value`.
+    Wrapped,
+}
+
+impl Form {
+    /// The form of `T`, and the schema of that object.
+    pub(super) fn of<T: JsonSchema>() -> (Self, Value) {
+        let schema = generate::<T>();
+        match schema["type"].as_str() {
+            Some("object") if !has_alternatives(&schema) => (Self::Object, schema),
+            Some("null") => (Self::Unit, json!({ "type": "object", "properties": {} })),
+            _ => {
+                let mut schema = generate::<Wrapper<T>>();
+                schema["required"] = json!(["value"]);
+                (Self::Wrapped, schema)
+            }
+        }
+    }
+
+    /// Reads an object of this form, or says what is wrong with it.
+    pub(super) fn read<T: DeserializeOwned>(self, json: &str) -> Result<T, String> {
+        match self {
+            // serde would take an array for a struct.
+            _ if !json.starts_with('{') => Err("expected a JSON object".to_owned()),
+            Self::Object => read(json),
+            Self::Unit => read("null"),
+            Self::Wrapped => read(json).map(|Wrapper { value }| value),
+        }
+    }
+}
+
+/// Reads JSON text, or names the member that does not fit.
+pub(super) fn read<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    let mut de = serde_json::Deserializer::from_str(json);
+    let value = serde_path_to_error::deserialize(&mut de).map_err(|error| error.to_string())?;
+    de.end().map(|()| value).map_err(|error| error.to_string())
+}
+
+/// The schema in the subset that `output_config.format` takes, unless that cannot express it.
+pub(super) fn for_output_format(schema: &Value) -> Option<Value> {
+    let mut schema = Schema::try_from(schema.clone()).ok()?;
+    restrict(&mut schema).then(|| schema.to_value())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, bound(deserialize = "T: Deserialize<'de>"))]
+#[schemars(bound = "T: JsonSchema")]
+struct Wrapper<T> {
+    // Naming the function keeps serde from reading a missing member as `None`.
+    #[serde(deserialize_with = "T::deserialize")]
+    value: T,
+}
+
+fn generate<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.meta_schema = None;
+        // Models follow a schema in one piece best. Only a recursive type is left with a `$ref`.
+        settings.inline_subschemas = true;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    if schema.get("type").is_some_and(|kind| kind == "object") {
+        // Some servers refuse an object without the member.
+        schema.ensure_object().entry("properties").or_insert(json!({}));
+    }
+    schema.to_value()
+}
+
+fn has_alternatives(schema: &Value) -> bool {
+    ["oneOf", "anyOf", "allOf"].iter().any(|keyword| schema.get(keyword).is_some())
+}
+
+/// Closes every object and moves other constraints into descriptions. False if that would keep
+/// out values of the type, as for a map, a tuple, a recursive type or free-form JSON.
+fn restrict(schema: &mut Schema) -> bool {
+    let alternatives = has_alternatives(schema.as_value());
+    let Some(node) = schema.as_object_mut() else { return false };
+    let open = node.remove("additionalProperties").is_some_and(|others| others != false);
+    let has = |keywords: &[&str]| keywords.iter().any(|keyword| node.contains_key(*keyword));
+    let is_object = node.get("type").is_some_and(|kind| {
+        kind == "object" || kind.as_array().is_some_and(|kinds| kinds.contains(&json!("object")))
+    });
+    if open
+        || has(&["$ref", "prefixItems", "patternProperties"])
+        || !(alternatives || has(&["type", "enum", "const"]))
+        || (is_object && alternatives)
+    {
+        return false;
+    }
+
+    if let Some(variants) = node.remove("oneOf") {
+        node.insert("anyOf".to_owned(), variants);
+    }
+    describe_unsupported(node);
+    let mut expressible = true;
+    transform_subschemas(&mut |inner: &mut Schema| expressible &= restrict(inner), schema);
+    if is_object {
+        schema.insert("additionalProperties".to_owned(), false.into());
+    }
+    expressible
+}
+
+fn describe_unsupported(node: &mut Map<String, Value>) {
+    let mut description = node.get("description").and_then(Value::as_str).unwrap_or("").to_owned();
+    node.retain(|keyword, value| {
+        let supported = match keyword.as_str() {
+            "format" => FORMATS.iter().any(|format| value == format),
+            "minItems" => value.as_u64().is_some_and(|least| least <= 1),
+            keyword => KEYWORDS.contains(&keyword),
+        };
+        if !supported {
+            write!(description, " ({keyword}: {value})").expect("a String takes any text");
+        }
+        supported
+    });
+    if !description.is_empty() {
+        node.insert("description".to_owned(), description.trim_start().into());
+    }
+}
+
+const KEYWORDS: [&str; 10] = [
+    "type",
+    "properties",
+    "required",
+    "items",
+    "anyOf",
+    "allOf",
+    "enum",
+    "const",
+    "title",
+    "description",
+];
+const FORMATS: [&str; 10] =
+    ["date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"];
