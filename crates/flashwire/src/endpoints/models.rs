@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use flashwire_protocol::{ErrorKind, Extra};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, Payload};
@@ -31,6 +31,7 @@ impl Client {
     /// Fails as [`send`](Self::send) does, and with `malformed` if the pages go round in a circle.
     pub async fn models(&self) -> Result<Vec<Model>, Error> {
         const MOST_PAGES: usize = 1000;
+        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
         let mut models = Vec::new();
         let mut visited = HashSet::new();
@@ -44,7 +45,7 @@ impl Client {
             }
             let Some(last_id) = last_id else { break };
             path =
-                format!("/v1/models?after_id={}", utf8_percent_encode(&last_id, NON_ALPHANUMERIC));
+                format!("/v1/models?after_id={}", utf8_percent_encode(&last_id, RESERVED));
         }
         Err(Error::new(ErrorKind::Malformed, "the server's list of models has no last page"))
     }
