@@ -1,6 +1,7 @@
 //! The client, through its public API and real connections on loopback.
 
 mod addresses;
+mod agent;
 mod allocations;
 mod attachments;
 mod clocks;
