@@ -1,5 +1,8 @@
 //! One call: its attempts, the waits between them, and the fallback host.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use bytes::Bytes;
 use flashwire_protocol::Encoded;
 use flashwire_transport::RequestBody;
@@ -7,11 +10,12 @@ use http::Method;
 use http::header::{CONTENT_TYPE, HeaderValue};
 use tokio::time::{Instant, sleep};
 
-use crate::address::BaseUrl;
+use crate::address::{BaseUrl, MESSAGES};
 use crate::clock::Clock;
 use crate::exchange::Exchange;
+use crate::pacer::{Demand, Permit};
 use crate::trace::Trace;
-use crate::{Client, Error, retry};
+use crate::{Client, Error, Options, retry};
 
 pub(crate) struct Call<'a> {
     pub(crate) client: &'a Client,
@@ -42,10 +46,15 @@ impl<'a> Call<'a> {
         let deadline = options.deadline.and_then(|total| Instant::now().checked_add(total));
         let mut fallback_in_use = None;
         let (mut attempts, mut retries, mut billed) = (0, 0, false);
+        let mut permit = self.wait_turn(Duration::ZERO, deadline).await?;
         loop {
             attempts += 1;
             let host = fallback_in_use.unwrap_or(self.host);
-            let error = match self.attempt(host, attempts, deadline, &read).await {
+            let outcome = self.attempt(host, attempts, deadline, permit.as_ref(), &read).await;
+            if let Some(permit) = permit.take() {
+                permit.answered(outcome.as_ref().err());
+            }
+            let error = match outcome {
                 Ok(value) => {
                     shared.budget.succeeded(retries);
                     return Ok(value);
@@ -54,23 +63,51 @@ impl<'a> Call<'a> {
             };
             billed = error.may_be_billed();
 
-            if error.is_unreachable() {
+            let unreachable = error.is_unreachable();
+            if unreachable {
                 // A fallback that cannot be reached either hands the next retry back to the host.
                 fallback_in_use = self.fallback.filter(|_| fallback_in_use.is_none());
-                if fallback_in_use.is_some() {
-                    continue;
-                }
             }
             let in_time = |wait: &_| deadline.is_none_or(|end| *wait < end - Instant::now());
-            match retry::wait(options, &error, retries, fastrand::f64()).filter(in_time) {
+            let wait = retry::wait(options, &error, retries, fastrand::f64()).filter(in_time);
+            let wait = match wait {
+                _ if unreachable && fallback_in_use.is_some() => Duration::ZERO,
                 Some(wait) if shared.budget.spend() => {
                     trace.retrying(&error, wait);
-                    sleep(wait).await;
                     retries += 1;
+                    wait
                 }
                 _ => return Err(error),
-            }
+            };
+            permit = self.wait_turn(wait, deadline).await.map_err(|_| error)?;
         }
+    }
+
+    /// Waits for `backoff`, and then for the pacer, if there is one.
+    async fn wait_turn(
+        &self,
+        backoff: Duration,
+        deadline: Option<Instant>,
+    ) -> Result<Option<Arc<Permit>>, Error> {
+        let Options { pacer, bulk, .. } = self.client.options();
+        let turn = async {
+            if !backoff.is_zero() {
+                sleep(backoff).await;
+            }
+            let (Some(pacer), Payload::Json(body), MESSAGES) = (pacer, &self.payload, self.path)
+            else {
+                return Ok(None);
+            };
+            let refusals = bulk.as_ref().map_or(0, |terms| terms.refusals);
+            // Boxed, so that a call with no pacer does not carry this future's size.
+            let admitted =
+                Box::pin(pacer.admit(Demand { body_bytes: body.length(), refusals }, deadline));
+            admitted.await.map(|permit| Some(Arc::new(permit)))
+        };
+        let Some(terms) = bulk else { return turn.await };
+        let stopped =
+            || Error::config("the request was not sent, because the bulk run had stopped");
+        Box::pin(terms.stop.cuts_short(turn)).await.unwrap_or_else(|| Err(stopped()))
     }
 
     async fn attempt<T, F>(
@@ -78,6 +115,7 @@ impl<'a> Call<'a> {
         host: &BaseUrl,
         attempts: u32,
         deadline: Option<Instant>,
+        permit: Option<&Arc<Permit>>,
         read: impl Fn(Exchange) -> F,
     ) -> Result<T, Error>
     where
@@ -85,7 +123,8 @@ impl<'a> Call<'a> {
     {
         let mut clock = Clock::new(&self.client.options, self.streamed, deadline);
         let request = self.request(host, &mut clock)?;
-        let exchange = Exchange::start(self.client, request, clock, attempts).await?;
+        let mut exchange = Exchange::start(self.client, request, clock, attempts).await?;
+        exchange.permit = permit.inspect(|permit| permit.heard(&exchange.head.headers)).cloned();
         match exchange.head.status.is_success() {
             true => read(exchange.expect_plain()?).await,
             false => Err(exchange.into_refusal(&host.describe(self.path)).await),

@@ -1,6 +1,7 @@
 //! One request and its response, under the clocks.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use tokio::task::coop;
 
 use crate::clock::Clock;
 use crate::head::Head;
+use crate::pacer::Permit;
 use crate::service::BoxBody;
 use crate::{Client, Error};
 
@@ -20,6 +22,8 @@ pub(crate) struct Exchange {
     pub(crate) client: Client,
     pub(crate) head: Head,
     pub(crate) clock: Clock,
+    /// Keeps its place among the requests in flight, if there is a pacer.
+    pub(crate) permit: Option<Arc<Permit>>,
     body: BoxBody,
 }
 
@@ -40,7 +44,7 @@ impl Exchange {
         clock.start_body();
         key.redact_headers(&mut parts.headers);
         let head = Head { status: parts.status, headers: parts.headers, attempts };
-        Ok(Self { client: client.clone(), head, clock, body })
+        Ok(Self { client: client.clone(), head, clock, permit: None, body })
     }
 
     /// The next chunk of the body, or `None` at its clean end.

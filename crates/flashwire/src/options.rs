@@ -5,6 +5,9 @@ use flashwire_decode::Limits;
 use flashwire_protocol::{Extra, Json};
 use http::header::{HeaderMap, HeaderValue, IntoHeaderName};
 
+use crate::Pacer;
+use crate::bulk::Terms;
+
 /// How calls are made: retries, clocks, limits, extra headers and extra body fields.
 ///
 /// Change them with [`Client::with`](crate::Client::with), for a client that you keep or for one call.
@@ -22,6 +25,8 @@ pub struct Options {
     pub(crate) check: bool,
     pub(crate) headers: HeaderMap,
     pub(crate) body_fields: Extra,
+    pub(crate) pacer: Option<Pacer>,
+    pub(crate) bulk: Option<Terms>,
 }
 
 impl Options {
@@ -63,6 +68,12 @@ impl Options {
     #[must_use]
     pub fn deadline(self, deadline: Duration) -> Self {
         Self { deadline: Some(deadline), ..self }
+    }
+
+    /// Has every attempt at a Messages request wait for this pacer. There is none by default.
+    #[must_use]
+    pub fn pacer(self, pacer: Pacer) -> Self {
+        Self { pacer: Some(pacer), ..self }
     }
 
     /// The largest event and message that are decoded.
@@ -113,6 +124,8 @@ impl Default for Options {
             check: true,
             headers: HeaderMap::new(),
             body_fields: Extra::new(),
+            pacer: None,
+            bulk: None,
         }
         // An hour of thinking meets no gateway's time limit as long as events flow.
         .body_field("stream", serde_json::Value::Bool(true))
@@ -128,6 +141,7 @@ impl fmt::Debug for Options {
             .field("idle_timeout", &self.idle_timeout)
             .field("stall_timeout", &self.stall_timeout)
             .field("deadline", &self.deadline)
+            .field("pacer", &self.pacer)
             .field("limits", &self.limits)
             .finish_non_exhaustive()
     }

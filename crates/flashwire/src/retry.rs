@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::error::Prospect;
-use crate::{Error, Options};
+use crate::{Error, ErrorKind, Options};
 
 /// How long to wait before the next attempt, or `None` if there is to be none.
 ///
@@ -20,7 +20,8 @@ pub(crate) fn wait(
         Prospect::Unconfirmed => options.retry_unconfirmed,
         Prospect::Hopeless => false,
     };
-    if !allowed || retries >= options.retries {
+    let handed_back = options.bulk.is_some() && error.kind() == ErrorKind::RateLimit;
+    if !allowed || handed_back || retries >= options.retries {
         return None;
     }
     match error.retry_after() {

@@ -224,6 +224,9 @@ impl MessageStream {
         if let State::Reading(exchange, _) = &mut self.state {
             let head = Head { headers: mem::take(&mut exchange.head.headers), ..exchange.head };
             let reply = Reply { message: decoded.message, anomalies: decoded.anomalies, head };
+            if let Some(permit) = &exchange.permit {
+                permit.used(&reply.usage);
+            }
             mem::take(&mut self.trace).succeeded(&reply);
             self.state = State::Ended(Box::new(reply));
         }

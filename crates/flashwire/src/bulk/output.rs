@@ -1,0 +1,135 @@
+//! The output file: read at the start, then only added to.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use same_file::Handle;
+
+use super::JobError;
+use super::lines::Lines;
+use super::row::{self, Row};
+
+pub(super) struct Output {
+    /// Locked for as long as it is open.
+    file: File,
+    path: PathBuf,
+    /// Where a line that is not whole begins.
+    torn: Option<u64>,
+    /// The last line lacks its line break.
+    unterminated: bool,
+    synced: Instant,
+}
+
+impl Output {
+    /// Refuses a path that cannot keep a job's results.
+    pub(super) fn check_path(path: &Path, input: &Path) -> Result<(), JobError> {
+        let is_file = |path| fs::metadata(path).ok().map(|metadata| metadata.is_file());
+        let problem = match (is_file(path), is_file(input)) {
+            (Some(false), _) => "is not a regular file, which a restart needs",
+            (Some(true), Some(true)) if same_file::is_same_file(path, input).unwrap_or(false) => {
+                "is the same file as the input; name another output"
+            }
+            _ => return Ok(()),
+        };
+        Err(JobError::new(format!("{} {problem}", path.display())))
+    }
+
+    /// Opens or creates the file, locks it, and shows `visit` each row. It changes nothing.
+    pub(super) fn open(
+        path: &Path,
+        mut visit: impl FnMut(&Row<'_>) -> Result<(), &'static str>,
+    ) -> Result<Self, JobError> {
+        let failed = |cause| JobError::io("open", path, &cause);
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
+        let file = file.map_err(failed)?;
+        file.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => {
+                JobError::new(format!("another job is writing {}", path.display()))
+            }
+            TryLockError::Error(cause) => JobError::io("lock", path, &cause),
+        })?;
+
+        let mut lines = Lines::new(file.try_clone().map_err(failed)?, path, LONGEST_LINE);
+        let (mut after_rows, mut torn) = (false, None);
+        while let Some((place, text)) = lines.next()? {
+            let refusal = |why: &str| {
+                JobError::at(path, place.line, format!("{why}. The file was left untouched"))
+            };
+            // Only the last line can have been torn.
+            if let Some((_, refusal)) = torn {
+                return Err(refusal);
+            }
+            match Row::read(text) {
+                Ok(row) => visit(&row).map_err(refusal)?,
+                Err(why) if row::is_torn(text, after_rows) => {
+                    torn = Some((place.offset, refusal(&why)))
+                }
+                Err(why) => return Err(refusal(&why)),
+            }
+            after_rows = true;
+        }
+        let torn = torn.map(|(offset, _)| offset);
+        let unterminated =
+            torn.is_none() && lacks_line_break(&file, lines.offset()).map_err(failed)?;
+        Ok(Self { file, path: path.to_owned(), torn, unterminated, synced: Instant::now() })
+    }
+
+    /// Cuts off a line that is not whole.
+    pub(super) fn mend(&mut self) -> Result<(), JobError> {
+        if let Some(offset) = self.torn {
+            self.file.set_len(offset).map_err(|cause| self.unwritable(&cause))?;
+            self.torn = None;
+        }
+        Ok(())
+    }
+
+    /// Hands a row to the system, where it outlives the process. If that fails, none of it stays.
+    pub(super) fn append(&mut self, row: &str) -> Result<(), JobError> {
+        self.mend()?;
+        let end = self.file.seek(SeekFrom::End(0)).map_err(|cause| self.unwritable(&cause))?;
+        let line = [if self.unterminated { "\n" } else { "" }, row, "\n"].concat();
+        if let Err(cause) = self.file.write_all(line.as_bytes()) {
+            self.torn = Some(end);
+            return self.mend().and(Err(self.unwritable(&cause)));
+        }
+        self.unterminated = false;
+        Ok(())
+    }
+
+    pub(super) fn sync_if_due(&mut self) -> Result<(), JobError> {
+        if self.synced.elapsed() < SYNC_INTERVAL { Ok(()) } else { self.sync() }
+    }
+
+    /// Has the rows reach the disk, and makes sure that they are still where a restart will look.
+    pub(super) fn sync(&mut self) -> Result<(), JobError> {
+        self.file.sync_data().map_err(|cause| self.unwritable(&cause))?;
+        self.synced = Instant::now();
+        let ours = self.file.try_clone().and_then(Handle::from_file);
+        let ours = ours.map_err(|cause| self.unwritable(&cause))?;
+        if Handle::from_path(&self.path).is_ok_and(|named| named == ours) {
+            return Ok(());
+        }
+        Err(JobError::new(format!(
+            "{} was moved, replaced or deleted while the job ran",
+            self.path.display()
+        )))
+    }
+
+    fn unwritable(&self, cause: &io::Error) -> JobError {
+        JobError::io("write", &self.path, cause)
+    }
+}
+
+fn lacks_line_break(mut file: &File, length: u64) -> io::Result<bool> {
+    let Some(last) = length.checked_sub(1) else { return Ok(false) };
+    let mut byte = [0];
+    file.seek(SeekFrom::Start(last))?;
+    file.read_exact(&mut byte)?;
+    Ok(byte != *b"\n")
+}
+
+/// Room for the largest message that is decoded by default, with its escapes.
+const LONGEST_LINE: u64 = 2 << 30;
+const SYNC_INTERVAL: Duration = Duration::from_secs(5);
