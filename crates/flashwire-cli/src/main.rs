@@ -1,6 +1,7 @@
 //! The `flashwire` command: flags and printing over the library.
 
 mod ask;
+mod bulk;
 mod connection;
 mod decode;
 mod endpoints;
@@ -28,6 +29,8 @@ enum Command {
     Send(send::Send),
     /// Turn a captured response body, SSE or JSON, into its message
     Decode(decode::Decode),
+    /// Send a file of requests, and keep the results in a file that a restart goes on with
+    Bulk(bulk::Bulk),
     /// Count the tokens of a prompt
     Count(endpoints::Count),
     /// List the provider's models
@@ -60,6 +63,7 @@ impl Command {
             Self::Ask(command) => command.run(out).await,
             Self::Send(command) => command.run(out).await,
             Self::Decode(command) => command.run(out),
+            Self::Bulk(command) => command.run(out).await,
             Self::Count(command) => command.run(out).await,
             Self::Models(command) => command.run(out).await,
             Self::Credits(command) => command.run(out).await,
@@ -89,6 +93,7 @@ fn main() -> ExitCode {
     };
     match outcome.and_then(|()| out.flush()) {
         Ok(()) | Err(Stop::ReaderLeft) => ExitCode::SUCCESS,
+        Err(Stop::Reported) => ExitCode::FAILURE,
         Err(Stop::Failed(error)) => {
             out.report(&error, prints_json);
             ExitCode::FAILURE

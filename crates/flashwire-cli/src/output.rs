@@ -13,6 +13,8 @@ pub(crate) type Outcome<T = ()> = Result<T, Stop>;
 /// Why a command ends early.
 pub(crate) enum Stop {
     Failed(Error),
+    /// It failed, and has already said why.
+    Reported,
     /// The reader of stdout has seen enough, as `head` does.
     ReaderLeft,
 }
