@@ -1,1 +1,8 @@
-//! Flashwire and its peers, measured side by side.
+//! The inputs and the decoding work that the comparison and the criterion benchmarks share.
+
+pub mod inputs;
+pub mod ours;
+pub mod peers;
+mod sink;
+
+pub use sink::Sink;

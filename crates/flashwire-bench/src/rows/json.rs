@@ -1,0 +1,71 @@
+//! Rows 7 and 12: partial JSON, and a request parsed and written again.
+
+use anyhow::Result;
+use flashwire_bench::inputs::{
+    self, FRAGMENT_BYTES, HISTORY_BYTES, TOOL_BYTES, tool_array, tool_string,
+};
+use flashwire_bench::ours;
+use flashwire_bench::peers::partial_json;
+use jiter::JsonValue;
+use serde_json::Value;
+
+use crate::line::{Line, Target};
+use crate::options::Options;
+use crate::race::{Race, Role, check};
+
+pub fn partial(options: &Options) -> Result<Vec<Line>> {
+    let inputs = [("string", tool_string(TOOL_BYTES), 4.0), ("array", tool_array(TOOL_BYTES), 2.0)];
+    let mut lines = Vec::new();
+    for (name, text, target) in inputs {
+        let (fragments, want) = (&inputs::fragments(&text, FRAGMENT_BYTES), &parse(&text)?);
+        let mut race = Race::new(options, format!("Partial JSON, 256 KB {name}"), 1);
+        race.add(Role::Ours, "flashwire", |lap| {
+            check(parse(&lap.time(|| ours::partial_json(fragments))?.to_string())? == *want)
+        });
+        race.add(Role::Peer, "actson", |lap| {
+            check(lap.time(|| partial_json::actson(fragments))? == *want)
+        });
+        race.add(Role::Peer, "jsonmodem", |lap| {
+            check(lap.time(|| partial_json::jsonmodem(fragments))? == string_bytes(want))
+        });
+        if !options.quick {
+            race.add(Role::Peer, "jiter", |lap| {
+                // It takes seconds, so it needs no warming up.
+                if lap.thorough {
+                    return Ok(());
+                }
+                let value = lap.time(|| partial_json::jiter(&text, fragments))?;
+                check(JsonValue::parse(text.as_bytes(), false).is_ok_and(|whole| whole == value))
+            });
+        }
+        race.add(Role::Floor, "one parse", |lap| check(lap.time(|| parse(&text))? == *want));
+        lines.extend(Line::timed(&race.run()?, Target::Better(target)));
+    }
+    Ok(lines)
+}
+
+pub fn history(options: &Options) -> Result<Vec<Line>> {
+    let text = inputs::history(HISTORY_BYTES);
+    let want = parse(&text)?;
+    let mut race = Race::new(options, "Parse and write a 4 MB history", 1);
+    race.add(Role::Ours, "flashwire", |lap| {
+        check(parse(&lap.time(|| ours::round_trip(&text))?)? == want)
+    });
+    race.add(Role::Peer, "serde_json::Value", |lap| {
+        check(parse(&lap.time(|| serde_json::to_string(&parse(&text)?))?)? == want)
+    });
+    Ok(Line::timed(&race.run()?, Target::Better(1.5)).into_iter().collect())
+}
+
+pub fn parse(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text)
+}
+
+fn string_bytes(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(string_bytes).sum(),
+        Value::Object(members) => members.values().map(string_bytes).sum(),
+        _ => 0,
+    }
+}
