@@ -1,4 +1,5 @@
-//! Decoding.
+#![cfg_attr(feature = "messages", doc = include_str!("../README.md"))]
+#![cfg_attr(not(feature = "messages"), doc = "Server-sent events and partial JSON, with no I/O.")]
 
 #[cfg(feature = "messages")]
 mod messages;

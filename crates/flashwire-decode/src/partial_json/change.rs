@@ -10,6 +10,9 @@ pub struct Change<'a> {
     pub path: Path<'a>,
     /// What is new there.
     pub growth: Growth<'a>,
+    /// Whether the value begins here, as all do but a string that grew. Under a repeated key, it
+    /// replaces the earlier value.
+    pub begins: bool,
 }
 
 /// What is new at a path.
@@ -20,7 +23,7 @@ pub enum Growth<'a> {
     Object,
     /// An array began. Its items are changes of their own.
     Array,
-    /// A string began with this text, which may be empty, or grew by it.
+    /// A string began with this text, or grew by it. The text is empty if only a quote came.
     Text(&'a str),
     /// A whole number, as it was written.
     Number(&'a str),
@@ -99,12 +102,15 @@ pub enum Segment<'a> {
 pub(super) struct Mark {
     nodes: usize,
     text: usize,
+    /// Whether the last node could still grow.
+    open: bool,
 }
 
 impl Mark {
     #[inline]
     pub(super) fn new(tree: &Tree) -> Self {
-        Self { nodes: tree.nodes.len(), text: tree.text.len() }
+        let open = tree.nodes.last().is_some_and(|node| node.open);
+        Self { nodes: tree.nodes.len(), text: tree.text.len(), open }
     }
 
     #[inline]
@@ -112,9 +118,9 @@ impl Mark {
         (self.nodes.saturating_sub(1)..tree.nodes.len()).filter_map(move |id| {
             let value = Value { tree, id: id as u32 };
             let growth = match value.kind() {
-                Kind::String if id < self.nodes => {
+                Kind::String if id < self.nodes && self.open => {
                     let new = tree.text.get(self.text..value.node().body.range().end);
-                    Growth::Text(new.filter(|new| !new.is_empty())?)
+                    Growth::Text(new.filter(|new| !new.is_empty() || value.is_complete())?)
                 }
                 _ if id < self.nodes => return None,
                 Kind::Object => Growth::Object,
@@ -124,7 +130,7 @@ impl Mark {
                 Kind::Bool => Growth::Bool(value.as_bool()?),
                 Kind::Null => Growth::Null,
             };
-            Some(Change { path: Path(value), growth })
+            Some(Change { path: Path(value), growth, begins: id >= self.nodes })
         })
     }
 }

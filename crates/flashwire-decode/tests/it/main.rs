@@ -1,0 +1,13 @@
+//! Tests of the decoder, through its public API.
+
+mod bodies;
+mod building;
+mod limits;
+mod live;
+mod partial_json;
+mod properties;
+mod seeded;
+mod sse;
+#[cfg(feature = "stream")]
+mod stream;
+mod wire;
