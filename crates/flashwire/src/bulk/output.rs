@@ -19,7 +19,8 @@ pub(super) struct Output {
     torn: Option<u64>,
     /// The last line lacks its line break.
     unterminated: bool,
-    synced: Instant,
+    /// When the oldest row was added that may not be on the disk yet.
+    unsynced: Option<Instant>,
 }
 
 impl Output {
@@ -73,7 +74,7 @@ impl Output {
         let torn = torn.map(|(offset, _)| offset);
         let unterminated =
             torn.is_none() && lacks_line_break(&file, lines.offset()).map_err(failed)?;
-        Ok(Self { file, path: path.to_owned(), torn, unterminated, synced: Instant::now() })
+        Ok(Self { file, path: path.to_owned(), torn, unterminated, unsynced: None })
     }
 
     /// Cuts off a line that is not whole.
@@ -95,17 +96,20 @@ impl Output {
             return self.mend().and(Err(self.unwritable(&cause)));
         }
         self.unterminated = false;
+        self.unsynced.get_or_insert_with(Instant::now);
         Ok(())
     }
 
     pub(super) fn sync_if_due(&mut self) -> Result<(), JobError> {
-        if self.synced.elapsed() < SYNC_INTERVAL { Ok(()) } else { self.sync() }
+        let due = self.unsynced.is_some_and(|since| since.elapsed() >= SYNC_INTERVAL);
+        if due { self.sync() } else { Ok(()) }
     }
 
     /// Has the rows reach the disk, and makes sure that they are still where a restart will look.
     pub(super) fn sync(&mut self) -> Result<(), JobError> {
-        self.file.sync_data().map_err(|cause| self.unwritable(&cause))?;
-        self.synced = Instant::now();
+        if self.unsynced.take().is_some() {
+            self.file.sync_data().map_err(|cause| self.unwritable(&cause))?;
+        }
         let ours = self.file.try_clone().and_then(Handle::from_file);
         let ours = ours.map_err(|cause| self.unwritable(&cause))?;
         if Handle::from_path(&self.path).is_ok_and(|named| named == ours) {

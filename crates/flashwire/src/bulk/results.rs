@@ -27,6 +27,7 @@ pub struct Results<S, Id> {
     /// Items that were refused as too fast. They hold no place in `sending`, so that one which is
     /// always refused starves no other.
     resting: JoinSet<(Item<Id>, Error)>,
+    /// The error of the latest result, if it had one.
     last_error: Option<Error>,
     /// Runs from the first sign of trouble since the last success.
     patience: Option<Pin<Box<Sleep>>>,
@@ -42,11 +43,18 @@ impl<S: Stream<Item = (Id, Request)>, Id: Send + 'static> Results<S, Id> {
         Self { bulk, items, sending, resting, last_error: None, patience: None, stopped }
     }
 
-    /// The next item to start: one that has rested, or else a new one.
+    /// Rested items go first, except right after a refusal: only a new one can show whether the
+    /// server refuses everything, or just them.
     fn next_item(&mut self, cx: &mut Context<'_>) -> Option<Item<Id>> {
-        if let Some((item, _)) = finished(&mut self.resting, cx) {
-            return Some(item);
+        let rested =
+            |this: &mut Self, cx: &mut _| finished(&mut this.resting, cx).map(|(item, _)| item);
+        match self.last_error.as_ref().is_some_and(was_too_fast) {
+            true => self.new_item(cx).or_else(|| rested(self, cx)),
+            false => rested(self, cx).or_else(|| self.new_item(cx)),
         }
+    }
+
+    fn new_item(&mut self, cx: &mut Context<'_>) -> Option<Item<Id>> {
         if self.resting.len() >= self.bulk.concurrency.max(MOST_RESTING) {
             return None;
         }
@@ -96,10 +104,12 @@ impl<S: Stream<Item = (Id, Request)>, Id: Send + 'static> Results<S, Id> {
 
     /// Called only while requests fail or are refused: a long reply is no reason to stop.
     fn lose_patience(&mut self, cx: &mut Context<'_>) {
-        let (Some(error), None) = (&self.last_error, self.bulk.halt()) else { return };
+        if self.bulk.halt().is_some() {
+            return;
+        }
         let time = self.bulk.patience;
         if self.patience.get_or_insert_with(|| Box::pin(sleep(time))).poll_unpin(cx).is_ready() {
-            self.bulk.stop.set(Halt::NoSuccess(time, error.clone()));
+            self.bulk.stop.set(Halt::NoSuccess(time, self.last_error.clone()));
         }
     }
 }
@@ -118,7 +128,7 @@ impl<S: Stream<Item = (Id, Request)>, Id: Send + 'static> Stream for Results<S, 
             }
             let Some((item, result)) = finished(&mut this.sending, cx) else { break };
             match &result {
-                Ok(_) => this.patience = None,
+                Ok(_) => (this.last_error, this.patience) = (None, None),
                 Err(error) => {
                     this.last_error = Some(error.clone());
                     this.lose_patience(cx);

@@ -15,8 +15,8 @@ pub enum Halt {
     Requested,
     /// A request failed with `quota` or `authentication`, as the rest would too.
     Fatal(Error),
-    /// No request succeeded for this long. The error is the latest.
-    NoSuccess(Duration, Error),
+    /// No request succeeded for this long. The error is the latest, if there was one in that time.
+    NoSuccess(Duration, Option<Error>),
 }
 
 impl fmt::Display for Halt {
@@ -25,7 +25,11 @@ impl fmt::Display for Halt {
             Self::Requested => f.write_str("it was asked to stop"),
             Self::Fatal(error) => write!(f, "{}: {error}", error.kind()),
             Self::NoSuccess(time, error) => {
-                write!(f, "no request succeeded for {}: {error}", humantime::format_duration(*time))
+                write!(f, "no request succeeded for {}: ", humantime::format_duration(*time))?;
+                match error {
+                    Some(error) => error.fmt(f),
+                    None => f.write_str("the server asked for a longer wait"),
+                }
             }
         }
     }

@@ -64,7 +64,9 @@ impl Search {
         let flowing = std::mem::take(&mut self.flowing);
         let pause = match self.probe {
             Some(probe) if ticket.serial < probe => None,
-            Some(probe) if ticket.serial == probe => Some((self.pause * BACKOFF).min(LONGEST_GAP)),
+            Some(probe) if ticket.serial == probe => {
+                Some((self.pause * BACKOFF).min(LONGEST_BACKOFF))
+            }
             // Others get through, so this says more about the request than about the server.
             _ if flowing && ticket.refusals >= 2 => {
                 self.stretch.refused += 1;
@@ -242,5 +244,6 @@ const BACKOFF: f64 = 3.0;
 const RAMP: f64 = 0.75;
 const LONGEST_RAMP: f64 = 0.2;
 const LONGEST_GAP: f64 = 30.0;
+const LONGEST_BACKOFF: f64 = 12.0;
 /// The longest that a header can hold back every request.
 pub(super) const LONGEST_PAUSE: f64 = 900.0;

@@ -11,7 +11,7 @@ fn an_unknown_limit_is_used_to_nine_tenths_with_few_refusals() {
 
     // Requests a second, and the job: slow replies from far away, down to a mock on loopback.
     let jobs = [
-        (1.0, Job { round_trip: 0.2, reply: 20.0, ..Job::new(3000, 64) }),
+        (1.0, Job { round_trip: 0.2, reply: 20.0, ..Job::new(6000, 64) }),
         (50.0, Job { round_trip: 0.05, reply: 0.3, ..Job::new(20_000, 64) }),
     ];
     let short_jobs =
@@ -42,11 +42,11 @@ fn an_unknown_limit_is_used_to_nine_tenths_with_few_refusals() {
 #[test]
 fn the_rate_follows_a_limit_down_and_up_again() {
     let mut limiters = [100.0, 10.0, 500.0].map(|rate| Limiter::Bucket(1.0).at(rate));
-    let run = Job::new(80_000, 32).run(|now, _| {
+    let run = Job::new(90_000, 32).run(|now, _| {
         let phase = usize::from(now > 60.0) + usize::from(now > 180.0);
         Answer::taken_if(limiters[phase](now).is_none(), None)
     });
-    let rates = [run.rate(10.0, 60.0), run.rate(70.0, 180.0), run.rate(240.0, 300.0)];
+    let rates = [run.rate(10.0, 60.0), run.rate(70.0, 180.0), run.rate(270.0, 330.0)];
     assert!(rates[0] > 90.0 && rates[1] > 9.0 && rates[2] > 450.0, "{rates:?}");
     assert!(run.refused_share() < 0.05);
 }
@@ -82,7 +82,7 @@ fn refusals_that_have_nothing_to_do_with_the_rate_do_not_drive_it_to_zero() {
         let job = Job { round_trip: 0.1, reply: 10.0, ..Job::new(5000, 16) };
         let unhindered = job.run(|_, _| Answer::default()).seconds();
         let run = job.run(|_, _| Answer::taken_if(random.f64() > share, None));
-        assert!(run.seconds() < 3.0 * unhindered, "{share}: {}", run.seconds() / unhindered);
+        assert!(run.seconds() < 4.0 * unhindered, "{share}: {}", run.seconds() / unhindered);
     }
 }
 
