@@ -92,11 +92,10 @@ fn main() -> ExitCode {
         Err(why) => Err(Stop::config(format!("cannot start a runtime: {why}"))),
     };
     match outcome.and_then(|()| out.flush()) {
-        Ok(()) | Err(Stop::ReaderLeft) => ExitCode::SUCCESS,
-        Err(Stop::Reported) => ExitCode::FAILURE,
-        Err(Stop::Failed(error)) => {
-            out.report(&error, prints_json);
-            ExitCode::FAILURE
-        }
+        Ok(()) | Err(Stop::ReaderLeft) => return ExitCode::SUCCESS,
+        Err(Stop::Reported) => {}
+        Err(Stop::Failed(error)) => out.report(&error, error.partial(), prints_json),
+        Err(Stop::Unsaved(error, reply)) => out.report(&error, Some(&reply), prints_json),
     }
+    ExitCode::FAILURE
 }

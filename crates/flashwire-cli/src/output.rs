@@ -13,6 +13,8 @@ pub(crate) type Outcome<T = ()> = Result<T, Stop>;
 /// Why a command ends early.
 pub(crate) enum Stop {
     Failed(Error),
+    /// A reply was paid for, and could not be stored.
+    Unsaved(Error, Box<Message>),
     /// It failed, and has already said why.
     Reported,
     /// The reader of stdout has seen enough, as `head` does.
@@ -72,7 +74,7 @@ impl Stdout {
     }
 
     /// Tells of a failure on stderr, and `as_json` on stdout too.
-    pub(crate) fn report(&mut self, error: &Error, as_json: bool) {
+    pub(crate) fn report(&mut self, error: &Error, partial: Option<&Message>, as_json: bool) {
         #[derive(Serialize)]
         struct Failure<'a> {
             error: &'a Error,
@@ -81,7 +83,7 @@ impl Stdout {
 
         // If stdout is what failed, stderr still says so.
         if as_json {
-            let _ = self.json(&Failure { error, partial: error.partial() });
+            let _ = self.json(&Failure { error, partial });
         }
         let _ = self.flush();
         let id = error.request_id().map(|id| format!(" (request id {id})")).unwrap_or_default();

@@ -1,4 +1,5 @@
 mod prompt;
+mod session;
 mod view;
 
 use std::cell::RefCell;
@@ -9,12 +10,16 @@ use std::task::Poll;
 use std::time::Duration;
 
 use clap::Args;
-use flashwire::{Client, Effort, Error, MINIMAX_M3_1_FLASH, Provider, Reply, Request};
+use flashwire::protocol::StopReason;
+use flashwire::{
+    Client, Conversation, Effort, Error, ErrorKind, MINIMAX_M3_1_FLASH, Provider, Reply, Request,
+};
 
 use self::prompt::Prompt;
+use self::session::Session;
 use self::view::View;
 use crate::connection::Connection;
-use crate::output::{Outcome, Stdout, note_anomalies};
+use crate::output::{Outcome, Stdout, Stop, note_anomalies};
 
 #[derive(Args)]
 pub(crate) struct Ask {
@@ -35,14 +40,28 @@ pub(crate) struct Ask {
 impl Ask {
     pub(crate) async fn run(self, out: &mut Stdout) -> Outcome {
         let client = self.connection.connect()?;
-        let request = self.settings.apply(None, client.provider());
-        let content = self.prompt.content(client.provider().limits(&request.model))?;
-        let request = request.user(content);
+        let provider = client.provider();
+        let session = self.session.as_deref().map(Session::open);
+        let mut conversation = match session.as_ref().map(Session::load).transpose()?.flatten() {
+            Some(saved) => saved,
+            None => Conversation::new(provider.request(MINIMAX_M3_1_FLASH))?,
+        };
+        conversation.configure(|settings| self.settings.apply(settings, provider))?;
+        let limits = provider.limits(&conversation.request().model);
+        conversation.push_user(self.prompt.content(limits)?)?;
+
+        let request = conversation.next_request(provider)?;
         let reply = match self.json {
-            true => client.send(&request).await?,
-            false => watch(&client, &request, out).await?,
+            true => client.send(request).await?,
+            false => watch(&client, request, out).await?,
         };
         note_anomalies(reply.anomalies());
+        if let Some(session) = session {
+            conversation.commit(&reply, provider)?;
+            session
+                .save(&conversation)
+                .map_err(|error| Stop::Unsaved(error, Box::new((*reply).clone())))?;
+        }
         match self.json {
             true => out.line(&reply.to_json()),
             false => expect_finished(&reply),
@@ -73,12 +92,11 @@ struct Settings {
 }
 
 impl Settings {
-    /// Lays the flags that were given over a session's settings, or over the defaults.
-    fn apply(&self, saved: Option<Request>, provider: &Provider) -> Request {
-        let defaults = provider.request(self.model.as_deref().unwrap_or(MINIMAX_M3_1_FLASH));
-        let mut request = saved.unwrap_or_else(|| defaults.clone());
-        if self.model.as_ref().is_some_and(|model| *model != request.model) {
-            (request.model, request.max_tokens) = (defaults.model, defaults.max_tokens);
+    /// Lays the flags that were given over the settings so far.
+    fn apply(&self, mut request: Request, provider: &Provider) -> Request {
+        if let Some(model) = self.model.as_ref().filter(|model| **model != request.model) {
+            request.max_tokens = provider.request(model).max_tokens;
+            request.model.clone_from(model);
         }
         request = self.system.iter().fold(request, Request::system);
         request =
@@ -121,8 +139,8 @@ async fn watch(client: &Client, request: &Request, out: &mut Stdout) -> Outcome<
 fn expect_finished(reply: &Reply) -> Outcome {
     let Err(cut) = reply.answer() else { return Ok(()) };
     let error = match cut.reason() {
-        flashwire::protocol::StopReason::MaxTokens => Error::new(
-            flashwire::ErrorKind::Truncated,
+        StopReason::MaxTokens => Error::new(
+            ErrorKind::Truncated,
             "the token budget ran out before the answer was finished; raise --max-tokens, or lower --effort",
         ),
         _ => cut.into(),

@@ -1,0 +1,192 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Output};
+use std::thread::sleep;
+use std::time::Duration;
+
+use flashwire_mock::{Mock, Reply};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support;
+
+#[test]
+fn a_job_ends_with_a_summary_and_a_second_run_sends_nothing() {
+    let (job, mock) = (Job::of(5), echo(Duration::ZERO));
+    for results in [5, 0] {
+        let output = job.command(&mock).output().unwrap();
+        let summary = format!("5 of 5 answered, 0 failed, 0 left. This run: {results} results");
+        assert!(output.status.success() && output.stdout.is_empty());
+        assert!(stderr(&output).starts_with(&summary), "{}", stderr(&output));
+    }
+    assert_eq!(mock.request_count(), 5);
+    job.assert_answered();
+}
+
+#[test]
+fn a_failed_item_is_named_harmlessly_and_fails_the_job_until_it_is_retried() {
+    let (job, mock) =
+        (Job::of(0), Mock::builder().reply(Reply::error(400, "no\x1b[2J")).start().unwrap());
+    fs::write(job.folder.path().join("in"), r#"{"custom_id":"a\u001b[2J\n","prompt":"Hi"}"#)
+        .unwrap();
+    let first = job.command(&mock).output().unwrap();
+    assert!(stderr(&first).starts_with(r#"failed: "a\u{1b}[2J\n": invalid_request: "#));
+    assert!(!first.stderr.contains(&0x1b));
+    let second = job.command(&mock).output().unwrap().status;
+    assert_eq!((first.status.code(), second.code(), mock.request_count()), (Some(1), Some(1), 1));
+    assert!(job.command(&mock).arg("--retry-failed").output().unwrap().status.success());
+}
+
+#[test]
+fn a_limit_of_zero_is_a_usage_error() {
+    let (job, mock) = (Job::of(1), echo(Duration::ZERO));
+    for flag in ["--rpm=0", "--tpm=0"] {
+        let output = job.command(&mock).arg(flag).output().unwrap();
+        assert!(output.status.code() == Some(2) && stderr(&output).contains("zero"));
+    }
+}
+
+#[test]
+fn twenty_kills_lose_nothing_and_resend_only_what_was_in_flight() {
+    let (job, mock) = (Job::of(1500), echo(Duration::from_millis(1)));
+    let mut random = fastrand::Rng::with_seed(6);
+    for _ in 0..20 {
+        let (sent, written) = (mock.request_count(), job.rows().len());
+        let mut child = job.command(&mock).spawn().unwrap();
+        let target = sent + random.usize(..40);
+        wait_for(|| mock.request_count() >= target);
+        sleep(Duration::from_micros(random.u64(..2000)));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        wait_for(|| mock.connections_open() == 0);
+        assert!(job.rows().len() >= written);
+    }
+    assert!(job.command(&mock).output().unwrap().status.success());
+    assert!(mock.request_count() <= 1500 + 20 * CONCURRENCY);
+    job.assert_answered();
+}
+
+#[cfg(unix)]
+#[test]
+fn the_first_interrupt_writes_what_is_in_flight() {
+    for name in ["-INT", "-TERM"] {
+        let (job, mock) = (Job::of(1000), echo(Duration::from_millis(200)));
+        let child = job.command(&mock).spawn().unwrap();
+        wait_for(|| mock.request_count() >= CONCURRENCY);
+        signal(&child, name);
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.code() == Some(1) && stderr(&output).contains("interrupted"));
+        assert_eq!(job.rows().len(), mock.request_count());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn the_second_interrupt_does_not_wait() {
+    let (job, mock) = (Job::of(10), echo(Duration::from_secs(3600)));
+    let mut child = job.command(&mock).spawn().unwrap();
+    wait_for(|| mock.request_count() == CONCURRENCY);
+    signal(&child, "-INT");
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("Ctrl-C again")));
+    signal(&child, "-INT");
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_full_disk_stops_the_job_and_nothing_is_paid_for_twice() {
+    let (job, mock) = (Job::of(100), echo(Duration::ZERO));
+    let mut shell = Command::new("/bin/sh");
+    shell.env_clear().args([
+        "-c",
+        r#"ulimit -f 8 && exec "$@""#,
+        "sh",
+        env!("CARGO_BIN_EXE_flashwire"),
+    ]);
+    let output = job.with_arguments(shell, &mock).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(stderr(&output).contains("error: cannot write out: "), "{}", stderr(&output));
+    assert!(mock.request_count() <= job.rows().len() + CONCURRENCY);
+
+    let path = job.folder.path().join("out");
+    fs::write(&path, [fs::read(&path).unwrap(), output.stdout].concat()).unwrap();
+    assert!(job.command(&mock).output().unwrap().status.success());
+    assert_eq!(mock.request_count(), 100);
+    job.assert_answered();
+}
+
+const CONCURRENCY: usize = 4;
+
+/// A folder with the files `in` and `out`. Each item's prompt is its id.
+struct Job {
+    folder: TempDir,
+    items: usize,
+}
+
+impl Job {
+    fn of(items: usize) -> Self {
+        let line = |n: usize| {
+            format!("{}\n", json!({ "custom_id": n.to_string(), "prompt": n.to_string() }))
+        };
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("in"), (0..items).map(line).collect::<String>()).unwrap();
+        Self { folder, items }
+    }
+
+    fn command(&self, mock: &Mock) -> Command {
+        self.with_arguments(support::command(&[]), mock)
+    }
+
+    fn with_arguments(&self, mut command: Command, mock: &Mock) -> Command {
+        command.args(["bulk", "in", "out", "--base-url", mock.url()]);
+        command.arg(format!("--concurrency={CONCURRENCY}"));
+        command.current_dir(&self.folder);
+        command
+    }
+
+    /// Each id's answer, from the lines that are whole.
+    fn rows(&self) -> BTreeMap<String, Value> {
+        let text = fs::read_to_string(self.folder.path().join("out")).unwrap_or_default();
+        let rows = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let answer = |row: &Value| row["message"]["content"][0]["text"].clone();
+        rows.map(|row| (row["custom_id"].as_str().unwrap().to_owned(), answer(&row))).collect()
+    }
+
+    #[track_caller]
+    fn assert_answered(&self) {
+        let want = (0..self.items).map(|n| (n.to_string(), n.to_string().into()));
+        assert_eq!(self.rows(), want.collect());
+        let lines = fs::read_to_string(self.folder.path().join("out")).unwrap().lines().count();
+        assert_eq!(lines, self.items);
+    }
+}
+
+fn echo(delay: Duration) -> Mock {
+    Mock::builder()
+        .respond(move |received| Reply::text(received.prompt()).delay(delay))
+        .start()
+        .unwrap()
+}
+
+fn stderr(output: &Output) -> &str {
+    str::from_utf8(&output.stderr).unwrap()
+}
+
+#[track_caller]
+fn wait_for(condition: impl Fn() -> bool) {
+    for _ in 0..60_000 {
+        if condition() {
+            return;
+        }
+        sleep(Duration::from_millis(1));
+    }
+    panic!("it never happened");
+}
+
+#[cfg(unix)]
+fn signal(child: &Child, name: &str) {
+    let kill = Command::new("sh").arg("-c").arg(format!("kill {name} {}", child.id())).status();
+    assert!(kill.unwrap().success());
+}

@@ -1,0 +1,88 @@
+use std::fs;
+use std::time::{Duration, Instant};
+
+use flashwire::Conversation;
+use flashwire_mock::{Mock, Reply};
+
+use crate::support::{command, run};
+
+fn scratch() -> (tempfile::TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("chat.json").to_str().unwrap().to_owned();
+    (folder, path)
+}
+
+#[test]
+fn a_session_keeps_turns_and_settings_and_a_failure_changes_nothing() {
+    let (_folder, path) = scratch();
+    let mock = Mock::builder()
+        .script([Reply::default(), Reply::default().cut_after(900)])
+        .start()
+        .unwrap();
+    let ask = |words: &[&str]| {
+        run(&[&["ask", "--session", &path, "--base-url", mock.url()], words].concat(), "").code
+    };
+    assert_eq!(ask(&["one", "--system", "Terse"]), 0);
+    let saved = fs::read(&path).unwrap();
+    assert_eq!((ask(&["lost"]), fs::read(&path).unwrap()), (1, saved));
+    assert_eq!(ask(&["two"]), 0);
+
+    let last = mock.requests().pop().unwrap().request.unwrap();
+    assert_eq!((last.system.unwrap().text(), last.messages.len()), ("Terse".to_owned(), 3));
+    assert_eq!(last.messages[1].content.blocks()[0].kind(), "thinking");
+}
+
+#[test]
+fn a_foreign_or_scripted_file_is_refused_before_anything_is_sent() {
+    let (_folder, path) = scratch();
+    let mock = Mock::start().unwrap();
+    assert_eq!(run(&["ask", "Hi", "--offline", "--session", &path], "").code, 0);
+    for content in [fs::read(&path).unwrap(), b"my notes".to_vec()] {
+        fs::write(&path, &content).unwrap();
+        assert_eq!(run(&["ask", "Hi", "--base-url", mock.url(), "--session", &path], "").code, 1);
+        assert_eq!((fs::read(&path).unwrap(), mock.request_count()), (content, 0));
+    }
+}
+
+#[test]
+fn turns_that_another_run_saved_meanwhile_are_not_overwritten() {
+    let (_folder, path) = scratch();
+    let (other, theirs) =
+        (path.clone(), Conversation::new(flashwire::Request::new("theirs")).unwrap());
+    let mock = Mock::builder().respond(move |_| {
+        theirs.save(&other).unwrap();
+        Reply::text("paid for")
+    });
+    let ran = run(
+        &["ask", "Hi", "--json", "--session", &path, "--base-url", mock.start().unwrap().url()],
+        "",
+    );
+    assert_eq!(
+        (ran.code, ran.json()["partial"]["content"][0]["text"].as_str()),
+        (1, Some("paid for"))
+    );
+    assert_eq!(Conversation::load(&path).unwrap().unwrap().request().model, "theirs");
+}
+
+#[test]
+fn a_kill_at_any_moment_leaves_the_old_file_or_the_new_one() {
+    let (_folder, path) = scratch();
+    let mock = Mock::builder()
+        .reply(Reply::text("long ".repeat(100_000)).delta_len(1 << 20))
+        .start()
+        .unwrap();
+    let words = ["ask", "Hi", "--session", &path, "--base-url", mock.url()];
+    run(&words, "");
+    let started = Instant::now();
+    run(&words, "");
+    let (whole_run, mut turns): (Duration, _) = (started.elapsed(), 4);
+    for twentieth in 1..=24 {
+        let mut child = command(&words).spawn().unwrap();
+        std::thread::sleep(whole_run * twentieth / 20);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        let now = Conversation::load(&path).unwrap().unwrap().turns().len();
+        assert!(now == turns || now == turns + 2);
+        turns = now;
+    }
+}
