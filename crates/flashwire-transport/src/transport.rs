@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{Method, Request, Response};
+use tokio::time::Instant;
 use tower_service::Service;
 
 use crate::connect::{Connection, Connector};
@@ -78,7 +79,8 @@ impl Transport {
             let result = match connection {
                 Connection::Http1(socket) => {
                     let proxy = self.connector.forwarding_proxy(home.origin());
-                    Box::pin(http1::send(socket, request, proxy, &home)).await
+                    let reused_at = may_be_stale.then(Instant::now);
+                    Box::pin(http1::send(socket, request, proxy, &home, reused_at)).await
                 }
                 Connection::Http2(slot) => {
                     Box::pin(http2::send(slot, request, home.origin())).await

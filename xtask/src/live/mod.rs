@@ -71,7 +71,7 @@ impl Server {
 fn show(what: &str, finding: Result<String>) -> bool {
     let (verdict, detail) = match &finding {
         Ok(detail) => ("yes", detail.clone()),
-        Err(why) => ("no", why.to_string()),
+        Err(why) => ("no", format!("{why:#}")),
     };
     println!("  {what:<22}{verdict:<5}{:.400}", detail.replace(char::is_control, " "));
     finding.is_ok()

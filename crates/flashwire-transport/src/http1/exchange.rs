@@ -3,6 +3,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -10,6 +11,7 @@ use http_body::{Body, Frame};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{Builder, Connection, SendRequest};
 use hyper_util::rt::TokioIo;
+use tokio::time::Instant;
 
 use super::relay::Relay;
 use super::wire::{Wire, WireHandle};
@@ -19,6 +21,9 @@ use crate::{Error, RequestBody, lock};
 
 /// Bounds the head of a response, one read, and how much of an upload hyper pulls ahead.
 const MAX_BUFFER: usize = 128 * 1024;
+
+/// Longer than a round trip. A close that comes later did not cross the request on the wire.
+const CROSSING: Duration = Duration::from_secs(1);
 
 /// hyper at work on one request and its response.
 pub(super) struct Exchange {
@@ -30,10 +35,13 @@ pub(super) struct Exchange {
 
 impl Exchange {
     /// Sends the request, and waits for the head of the response.
+    ///
+    /// `reused_at` is when the socket left the pool, if it came from there.
     pub(super) async fn start(
         socket: Socket,
         request: Request<RequestBody>,
         origin: &Origin,
+        reused_at: Option<Instant>,
     ) -> Result<(Self, Response<Incoming>), Error> {
         let wire = Arc::new(Mutex::new(Wire::new(socket, request.body().remaining())));
         let failed = |error| failure(error, lock(&wire).is_unsent(), origin);
@@ -58,8 +66,16 @@ impl Exchange {
                 response
             })
         });
-        let response = response.await.map_err(failed)?;
-        Ok((Self { wire, driver, sender, relay }, response))
+        let response = response.await.map_err(failed);
+        let exchange = Self { wire, driver, sender, relay };
+        match (response, reused_at) {
+            (Ok(response), _) => Ok((exchange, response)),
+            (Err(error), Some(at)) if !error.is_unsent() && !lock(&exchange.wire).has_heard() => {
+                let (socket, _) = exchange.hand_over();
+                Err(error.unsent(Box::pin(socket.closed_with_bytes_unread(at + CROSSING)).await))
+            }
+            (Err(error), _) => Err(error),
+        }
     }
 
     /// Whether hyper has nothing left to write, and has not touched the body of the response.

@@ -17,6 +17,7 @@ use std::time::Duration;
 use http::header::{CONNECTION, HOST, HeaderName, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use http_body::Body;
+use tokio::time::Instant;
 
 pub(crate) use self::chunked_body::ChunkedBody;
 use self::exchange::Exchange;
@@ -36,10 +37,11 @@ pub(crate) async fn send(
     mut request: Request<RequestBody>,
     proxy: Option<&Proxy>,
     home: &Home,
+    reused_at: Option<Instant>,
 ) -> Result<Response<ResponseBody>, Error> {
     address(&mut request, home.origin(), proxy);
     let is_last = asks_to_close(request.headers());
-    let (exchange, response) = Exchange::start(socket, request, home.origin()).await?;
+    let (exchange, response) = Exchange::start(socket, request, home.origin(), reused_at).await?;
     let (mut head, incoming) = response.into_parts();
     if let Some(proxy) = proxy
         && head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED
@@ -75,9 +77,10 @@ pub(crate) async fn tunnel(
         .map_err(|error| proxy.no_tunnel(origin).transient(false).caused_by(error))?;
     proxy.authorize(request.headers_mut());
 
-    let (exchange, response) = Exchange::start(socket, request, origin).await.map_err(|error| {
-        proxy.no_tunnel(origin).transient(error.is_transient()).caused_by(error)
-    })?;
+    let (exchange, response) =
+        Exchange::start(socket, request, origin, None).await.map_err(|error| {
+            proxy.no_tunnel(origin).transient(error.is_transient()).caused_by(error)
+        })?;
     match response.status() {
         // In TLS the client speaks first, so nothing of the server's can follow the head.
         status if status.is_success() => Ok(exchange.hand_over().0),

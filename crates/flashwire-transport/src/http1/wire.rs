@@ -17,6 +17,7 @@ pub(super) struct Wire {
     unwritten_body: u64,
     writing: Writing,
     reading: Reading,
+    heard: bool,
     held: Bytes,
 }
 
@@ -28,6 +29,7 @@ impl Wire {
             unwritten_body: body_length,
             writing: Writing::Flushed,
             reading: Reading::Head(Head::InLine),
+            heard: false,
             held: Bytes::new(),
         }
     }
@@ -40,6 +42,11 @@ impl Wire {
     /// Whether the kernel has the whole request.
     pub(super) fn is_sent(&self) -> bool {
         !self.is_unsent() && self.writing == Writing::Flushed
+    }
+
+    /// Whether any byte of a response has come.
+    pub(super) fn has_heard(&self) -> bool {
+        self.heard
     }
 
     /// Whether hyper has been given one head and not a byte more.
@@ -62,6 +69,7 @@ impl Wire {
             Reading::Head(head) => {
                 let start = buf.filled().len();
                 ready!(Pin::new(&mut self.socket).poll_read(cx, buf))?;
+                self.heard |= buf.filled().len() > start;
                 let after_head = head.skip(&buf.filled()[start..]);
                 if *head == Head::Ended {
                     self.held = Bytes::copy_from_slice(after_head);

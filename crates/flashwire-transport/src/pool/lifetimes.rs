@@ -12,8 +12,8 @@ const MEMORY: Duration = Duration::from_secs(5 * 60);
 
 /// How long connections may idle, for servers that were seen to close them without warning.
 ///
-/// A request that crosses such a close on the wire fails, and nothing proves that it went unread.
-/// The only cure is to stop using a connection well before the server closes it.
+/// A request that crosses such a close on the wire cannot always be proved unread, and then fails.
+/// So a connection is given up well before the server would close it.
 #[derive(Default)]
 pub(super) struct LearnedLifetimes(Mutex<HashMap<Origin, Learned>>);
 

@@ -148,6 +148,27 @@ async fn a_request_that_a_closing_connection_interrupts_moves_to_a_fresh_one() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_request_that_crosses_a_close_is_sent_again_only_if_it_went_unread() {
+    for (mode, reads_it) in [(Mode::Plain, false), (Mode::Tls, false), (Mode::Plain, true)] {
+        let server = Server::start(mode, move |mut peer| async move {
+            peer.request().await;
+            peer.write(OK).await;
+            match reads_it {
+                true => drop(peer.request().await),
+                false => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+            _ = peer.io.shutdown().await;
+        });
+        let transport = transport(mode);
+        fetch(&transport, &server.url()).await.unwrap();
+        let second = fetch(&transport, &server.url()).await.map_err(|error| error.is_unsent());
+        let wanted = if reads_it { (Err(false), 1) } else { (Ok("ok".to_owned()), 2) };
+        assert_eq!((second, server.accepted()), wanted);
+    }
+}
+
 #[tokio::test]
 async fn idle_connections_are_reaped() {
     for mode in MODES {
