@@ -1,88 +1,270 @@
-//! The crate's only `unsafe` code: bytes taken as text without a second look.
+//! The crate's only `unsafe` code: vector compares, and ASCII taken as text without a second look.
 //!
-//! Both functions are safe to call with any bytes, and rely on nothing outside this file. Each
-//! proves that the bytes are ASCII while it has them in a register, and hands anything else to
-//! `str::from_utf8`. The `unescape` fuzz target compares them with their safe equivalents.
+//! Every function here is safe to call with any input, and relies on nothing outside this file.
+//! Whatever is not proven to be ASCII goes to `str::from_utf8`. The `unescape` and `sse` fuzz
+//! targets compare the results with those of safe code.
+//!
+//! On short input, a mispredicted branch costs more than reading dozens of bytes. So these read
+//! wide windows, and near the end of the input they read backwards rather than branch on a length.
 #![allow(unsafe_code)]
 
-use std::str::{self, Utf8Error};
+use std::{
+    array, mem,
+    str::{self, Utf8Error},
+};
+
+use memchr::memchr2;
 
 /// Does what `str::from_utf8` does, but faster for short ASCII.
-#[inline]
+#[inline(always)]
 pub(crate) fn to_str(bytes: &[u8]) -> Result<&str, Utf8Error> {
-    let last = bytes.last_chunk().map_or_else(|| load(bytes), |block| u128::from_le_bytes(*block));
-    let all = bytes.as_chunks().0.iter().fold(last, |all, block| all | u128::from_le_bytes(*block));
-    if all & HIGH_BITS != 0 {
+    let is_ascii = is_ascii_by::<64>(bytes)
+        .or_else(|| is_ascii_by::<BLOCK>(bytes))
+        .unwrap_or_else(|| bytes.is_ascii());
+    if !is_ascii {
         return str::from_utf8(bytes);
     }
-    // SAFETY: the whole blocks and `last` cover every byte, and none has its high bit set.
+    // SAFETY: ASCII is UTF-8.
     Ok(unsafe { str::from_utf8_unchecked(bytes) })
 }
 
-/// Appends the longest prefix of `input` that a JSON string holds as it stands: valid UTF-8 with
-/// no quote, backslash or control character. Returns its length.
+/// The offset of the first CR or LF from `at` on.
 #[inline(always)]
-pub(crate) fn push_plain(input: &[u8], out: &mut String) -> usize {
-    let first = load(input);
-    let (mut block, mut len, mut all) = (first, 0, 0);
-    loop {
-        let stops = stops(block);
-        if stops != 0 {
-            all |= block & (stops ^ (stops - 1));
-            len += stops.trailing_zeros() as usize / 8;
-            break;
+pub(crate) fn find_line_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+    const WINDOW: usize = 4 * BLOCK;
+    if let Some(last) = bytes.len().checked_sub(WINDOW) {
+        // Two windows cover the line of a short delta.
+        for _ in 0..2 {
+            if at >= bytes.len() {
+                return None;
+            }
+            let start = at.min(last);
+            let blocks = bytes[start..start + WINDOW].as_chunks().0.iter();
+            let ends = blocks.rfold(0, |ends, block| ends << BLOCK | vector::line_ends(block));
+            match ends >> (at - start) {
+                0 => at = start + WINDOW,
+                ends => return Some(at + ends.trailing_zeros() as usize),
+            }
         }
-        all |= block;
-        len += BLOCK;
-        block = load(&input[len..]);
     }
-    if all & HIGH_BITS != 0 {
-        len = str::from_utf8(&input[..len]).map_or_else(|error| error.valid_up_to(), str::len);
-    }
-
-    // SAFETY: `input[..len]` is ASCII by `all`, or was validated just above, and it is all that
-    // either branch leaves appended. Nothing can panic between appending and truncating.
-    let out = unsafe { out.as_mut_vec() };
-    if len <= BLOCK {
-        // A copy of fixed size is one instruction, where `memcpy` would branch on the length.
-        let end = out.len() + len;
-        out.extend_from_slice(&first.to_le_bytes());
-        out.truncate(end);
-    } else {
-        out.extend_from_slice(&input[..len]);
-    }
-    len
+    memchr2(b'\n', b'\r', &bytes[at..]).map(|found| at + found)
 }
 
-/// Marks the quotes, backslashes and control characters of a block by their high bit. Only the
-/// lowest mark is exact, since a borrow may set those above it.
+/// Appends the inside of a JSON string from `at` on, for as long as it is valid UTF-8 and has only
+/// escapes of one letter. Returns where it stopped.
 #[inline(always)]
-fn stops(block: u128) -> u128 {
-    // Flipping this bit moves the quote to 0x20, and keeps the control characters below it.
-    let quote_or_control = (block ^ splat(0x02)).wrapping_sub(splat(0x21));
-    let backslash = (block ^ splat(b'\\')).wrapping_sub(splat(1));
-    (quote_or_control | backslash) & !block & HIGH_BITS
+pub(crate) fn push_simple(input: &[u8], at: usize, out: &mut String) -> usize {
+    // While the bytes are unchecked, `out` is empty, so even a panic cannot expose them.
+    let mut bytes = mem::take(out).into_bytes();
+    let old_len = bytes.len();
+    let (mut end, wide) = copy_simple(input, at, &mut bytes);
+    if let Some((first, last)) = wide
+        && let Err(error) = str::from_utf8(&input[first..=last])
+    {
+        bytes.truncate(old_len);
+        end = copy_again(&input[..first + error.valid_up_to()], at, &mut bytes);
+    }
+    // SAFETY: what was appended is `input[at..end]`, but for pairs of ASCII bytes that became one
+    // ASCII byte. Its bytes that are not ASCII all lie in a range that was just found to be UTF-8.
+    let text = unsafe { String::from_utf8_unchecked(bytes) };
+    mem::forget(mem::replace(out, text));
+    end
 }
 
-/// Reads up to a block. Missing bytes are zero, which `stops` takes for a control character.
+/// What the letter after a backslash stands for.
 #[inline(always)]
-fn load(bytes: &[u8]) -> u128 {
-    if let Some(block) = bytes.first_chunk() {
-        u128::from_le_bytes(*block)
-    } else if let (Some(head), Some(tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
+pub(crate) fn escaped_by(letter: u8) -> Option<u8> {
+    const ESCAPES: [u8; 256] = {
+        let (letters, bytes) = (br#""\/bfnrt"#, b"\"\\/\x08\x0c\n\r\t");
+        let (mut table, mut i) = ([0; 256], 0);
+        while i < letters.len() {
+            table[letters[i] as usize] = bytes[i];
+            i += 1;
+        }
+        table
+    };
+    Some(ESCAPES[usize::from(letter)]).filter(|&byte| byte != 0)
+}
+
+/// [`push_simple`] without the check for UTF-8. Also returns the offsets of the first and last
+/// bytes that it took and that are not ASCII.
+#[inline(always)]
+fn copy_simple(input: &[u8], mut at: usize, out: &mut Vec<u8>) -> (usize, Option<(usize, usize)>) {
+    const WINDOW: usize = 2 * BLOCK;
+    let mut wide = None;
+    let mut padded = [0; 2 * BLOCK + 2 * WINDOW];
+    loop {
+        // The window's bytes, and as many again for a copy of fixed size to run into.
+        let (source, mut stops, highs): (&[u8; 2 * WINDOW], _, _);
+        if let Some(ahead) = input[at..].first_chunk() {
+            source = ahead;
+            let blocks = source.as_chunks().0;
+            let [first, second] = [0, 1].map(|i| vector::stops_and_highs(&blocks[i]));
+            (stops, highs) = (first.0 | second.0 << BLOCK, first.1 | second.1 << BLOCK);
+        } else {
+            (stops, highs) = read_tail(input, at, &mut padded);
+            source = padded[BLOCK..].first_chunk().unwrap_or(&[0; _]);
+        }
+
+        let mut from = 0;
+        let (taken, stopped) = loop {
+            let stop = (stops | 1 << WINDOW).trailing_zeros() as usize;
+            let len = out.len() + stop - from;
+            out.extend_from_slice(&source[from..from + WINDOW]);
+            out.truncate(len);
+            if stop == WINDOW {
+                break (WINDOW, false);
+            }
+            let Some(&[b'\\', letter]) = input[at + stop..].first_chunk() else {
+                break (stop, true);
+            };
+            let Some(byte) = escaped_by(letter) else { break (stop, true) };
+            out.push(byte);
+            from = stop + 2;
+            if from > WINDOW {
+                break (from, false);
+            }
+            stops &= u64::MAX << from;
+        };
+
+        let highs = highs & !(u64::MAX << taken);
+        if highs != 0 {
+            let first = wide.map_or(at + highs.trailing_zeros() as usize, |(first, _)| first);
+            wide = Some((first, at + highs.ilog2() as usize));
+        }
+        at += taken;
+        if stopped {
+            return (at, wide);
+        }
+    }
+}
+
+#[cold]
+fn copy_again(input: &[u8], at: usize, out: &mut Vec<u8>) -> usize {
+    copy_simple(input, at, out).0
+}
+
+/// Copies up to two blocks from `at` on to `padded[BLOCK..]`, and returns their stops and highs.
+/// The end of the input is a stop.
+#[inline(always)]
+fn read_tail(input: &[u8], at: usize, padded: &mut [u8; 6 * BLOCK]) -> (u64, u64) {
+    let Some(last) = input.len().checked_sub(BLOCK) else {
+        // The zeros that fill the block are control characters.
+        let block = read_short(&input[at..]).to_le_bytes();
+        padded[BLOCK..2 * BLOCK].copy_from_slice(&block);
+        return vector::stops_and_highs(&block);
+    };
+    let (mut stops, mut highs) = (1 << (input.len() - at), 0);
+    for start in [at.min(last), (at + BLOCK).min(last)] {
+        let block: [u8; BLOCK] = array::from_fn(|i| input[start..start + BLOCK][i]);
+        let place = start + BLOCK - at;
+        padded[place..place + BLOCK].copy_from_slice(&block);
+        let marks = vector::stops_and_highs(&block);
+        stops |= marks.0 << place >> BLOCK;
+        highs |= marks.1 << place >> BLOCK;
+    }
+    (stops, highs)
+}
+
+/// Reads less than a block, with zeros after it.
+#[inline(always)]
+fn read_short(bytes: &[u8]) -> u128 {
+    if let (Some(head), Some(tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
         let tail = u128::from(u64::from_le_bytes(*tail)) << (8 * (bytes.len() - 8));
         u128::from(u64::from_le_bytes(*head)) | tail
-    } else if let (Some(head), Some(tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        let tail = u64::from(u32::from_le_bytes(*tail)) << (8 * (bytes.len() - 4));
-        u128::from(u64::from(u32::from_le_bytes(*head)) | tail)
     } else {
-        u128::from(bytes.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte)))
+        u128::from(bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)))
     }
 }
 
-const fn splat(byte: u8) -> u128 {
-    u128::from_le_bytes([byte; BLOCK])
+/// Whether all bytes are ASCII, reading `N` at a time. `None` if there are fewer.
+#[inline(always)]
+fn is_ascii_by<const N: usize>(bytes: &[u8]) -> Option<bool> {
+    let highs = |window: &[u8; N]| {
+        let words = window.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+        words.fold(0, |all, word| all | word)
+    };
+    let last = highs(bytes.last_chunk()?);
+    let all = bytes.as_chunks().0.iter().fold(last, |all, window| all | highs(window));
+    Some(all & u64::from_ne_bytes([0x80; 8]) == 0)
 }
 
 const BLOCK: usize = 16;
-const HIGH_BITS: u128 = splat(0x80);
+
+#[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
+use portable as vector;
+
+/// Bit `i` of each result is about byte `i` of the block. Stops are the quote, the backslash and
+/// the control characters; highs are the bytes that are not ASCII.
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+mod vector {
+    use std::arch::x86_64::{
+        _mm_cmpeq_epi8 as equal, _mm_loadu_si128 as load, _mm_min_epu8 as min,
+        _mm_movemask_epi8 as mask, _mm_or_si128 as or, _mm_set1_epi8 as splat,
+    };
+
+    #[inline(always)]
+    pub(super) fn line_ends(block: &[u8; 16]) -> u64 {
+        // SAFETY: SSE2 is enabled, and the load reads the 16 bytes of `block` at any alignment.
+        unsafe {
+            let bytes = load(block.as_ptr().cast());
+            mask(or(equal(bytes, splat(b'\n' as i8)), equal(bytes, splat(b'\r' as i8)))) as u64
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn stops_and_highs(block: &[u8; 16]) -> (u64, u64) {
+        // SAFETY: SSE2 is enabled, and the load reads the 16 bytes of `block` at any alignment.
+        unsafe {
+            let bytes = load(block.as_ptr().cast());
+            let signs = or(equal(bytes, splat(b'"' as i8)), equal(bytes, splat(b'\\' as i8)));
+            let controls = equal(min(bytes, splat(0x1f)), bytes);
+            (mask(or(signs, controls)) as u64, mask(bytes) as u64)
+        }
+    }
+}
+
+/// The same as `vector`, eight bytes to a word.
+#[cfg(any(test, not(all(target_arch = "x86_64", target_feature = "sse2"))))]
+mod portable {
+    #[inline(always)]
+    pub(super) fn line_ends(block: &[u8; 16]) -> u64 {
+        mask(block, |word| below(word ^ splat(b'\n'), 1) | below(word ^ splat(b'\r'), 1))
+    }
+
+    #[inline(always)]
+    pub(super) fn stops_and_highs(block: &[u8; 16]) -> (u64, u64) {
+        // Flipping bit 1 moves the quote to 0x20, and keeps the control characters below it.
+        let stops = |word| below(word ^ splat(0x02), 0x21) | below(word ^ splat(b'\\'), 1);
+        (mask(block, stops), mask(block, |word| word))
+    }
+
+    /// Sets the top bit of each byte that is less than `limit`.
+    #[inline(always)]
+    fn below(word: u64, limit: u8) -> u64 {
+        !(((word & splat(0x7f)) + splat(0x80 - limit)) | word)
+    }
+
+    /// Gathers the top bit of each byte that `mark` returns.
+    #[inline(always)]
+    fn mask(block: &[u8; 16], mark: impl Fn(u64) -> u64) -> u64 {
+        block.as_chunks().0.iter().rfold(0, |mask, word| {
+            let tops = mark(u64::from_le_bytes(*word)) & splat(0x80);
+            mask << 8 | tops.wrapping_mul(0x0002_0408_1020_4081) >> 56
+        })
+    }
+
+    const fn splat(byte: u8) -> u64 {
+        u64::from_le_bytes([byte; 8])
+    }
+
+    #[test]
+    fn marks_the_same_bytes_as_the_vector_code() {
+        for (byte, others) in (0..=255).flat_map(|byte| (0..=255).map(move |other| (byte, other))) {
+            let mut block = [others; 16];
+            block[usize::from(byte ^ others) % 16] = byte;
+            assert_eq!(line_ends(&block), super::vector::line_ends(&block));
+            assert_eq!(stops_and_highs(&block), super::vector::stops_and_highs(&block));
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::{fmt, mem, str};
 
-use crate::unchecked::push_plain;
+use crate::unchecked::{escaped_by, push_simple};
 
 /// Unescapes one JSON string whose bytes may be split anywhere.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,24 +19,24 @@ pub(crate) struct Unescaper {
 }
 
 impl Unescaper {
-    /// Appends text to `out` up to the closing quote, and returns that quote's offset. `None`
+    /// Appends the text from `at` up to the closing quote, and returns that quote's offset. `None`
     /// means that the input ran out first. A high surrogate before the quote stays in `high`.
     #[inline(always)]
-    pub(crate) fn run(&mut self, input: &[u8], out: &mut String) -> Result<Option<usize>, Invalid> {
-        let mut at = 0;
+    pub(crate) fn run(
+        &mut self,
+        input: &[u8],
+        mut at: usize,
+        out: &mut String,
+    ) -> Result<Option<usize>, Invalid> {
         if self.held_len != 0 || self.high.is_some() {
-            at = self.resume(input, out)?;
+            at = self.resume(input, at, out)?;
         }
         loop {
-            at += push_plain(&input[at..], out);
-            match input[at..] {
-                [] => return Ok(None),
-                [b'"', ..] => return Ok(Some(at)),
-                [b'\\', letter, ..] if ESCAPES[usize::from(letter)] != 0 => {
-                    out.push(char::from(ESCAPES[usize::from(letter)] & 0x7f));
-                    at += 2;
-                }
-                _ => at = self.units(input, at, out)?,
+            at = push_simple(input, at, out);
+            match input.get(at) {
+                None => return Ok(None),
+                Some(b'"') => return Ok(Some(at)),
+                Some(_) => at = self.units(input, at, out)?,
             }
         }
     }
@@ -50,9 +50,8 @@ impl Unescaper {
         }
     }
 
-    /// Completes what the last input left open, and returns how many bytes that took.
-    fn resume(&mut self, input: &[u8], out: &mut String) -> Result<usize, Invalid> {
-        let mut at = 0;
+    /// Completes what the last input left open, and returns where that ends.
+    fn resume(&mut self, input: &[u8], mut at: usize, out: &mut String) -> Result<usize, Invalid> {
         while self.held_len != 0 {
             let Some(&byte) = input.get(at) else { return Ok(at) };
             self.held[usize::from(self.held_len)] = byte;
@@ -128,9 +127,9 @@ impl Unit {
                 };
                 Ok((digits.len() >= 4).then_some((unit, 6)))
             }
-            [b'\\', letter, ..] => match ESCAPES[usize::from(letter)] {
-                0 => Err(Fault::Escape),
-                byte => Ok(Some((Self::Char(byte.into()), 2))),
+            [b'\\', letter, ..] => match escaped_by(letter) {
+                None => Err(Fault::Escape),
+                Some(byte) => Ok(Some((Self::Char(byte.into()), 2))),
             },
             [byte @ (b'\n' | b'\r' | b'\t'), ..] if lenient => {
                 Ok(Some((Self::Char(byte.into()), 1)))
@@ -171,17 +170,3 @@ impl fmt::Display for Fault {
         })
     }
 }
-
-/// What the letter after a backslash stands for, or zero.
-const ESCAPES: [u8; 256] = {
-    let mut table = [0; 256];
-    table[b'"' as usize] = b'"';
-    table[b'\\' as usize] = b'\\';
-    table[b'/' as usize] = b'/';
-    table[b'b' as usize] = 0x08;
-    table[b'f' as usize] = 0x0c;
-    table[b'n' as usize] = b'\n';
-    table[b'r' as usize] = b'\r';
-    table[b't' as usize] = b'\t';
-    table
-};

@@ -129,9 +129,9 @@ impl Parser {
     #[inline(always)]
     fn string(&mut self, input: &[u8], at: &mut usize) -> Result<(), Cause> {
         let in_key = matches!(self.state, State::InKey);
-        let result = self.unescaper.run(&input[*at..], &mut self.tree.text);
+        let result = self.unescaper.run(input, *at, &mut self.tree.text);
         if let Ok(Some(quote)) = result {
-            *at += quote + 1;
+            *at = quote + 1;
             self.unescaper.flush(&mut self.tree.text);
             if in_key {
                 self.tree.end_key();
@@ -146,7 +146,7 @@ impl Parser {
             self.tree.grow_string();
         }
         if let Err(invalid) = result {
-            *at += invalid.at;
+            *at = invalid.at;
             return Err(Cause::String(invalid.fault));
         }
         *at = input.len();

@@ -1,9 +1,7 @@
 use std::{ops::Range, time::Duration};
 
-use memchr::memchr2;
-
 use super::frame::{Frame, split_field, text};
-use crate::BOM;
+use crate::{BOM, unchecked::find_line_end};
 
 /// Reads the lines of one frame after another. Offsets count from the frame's first byte.
 #[derive(Debug, Default)]
@@ -40,18 +38,16 @@ impl Scanner {
             }
         }
         loop {
-            let rest = &bytes[self.searched..];
-            let found = match rest {
-                [b'\n' | b'\r', ..] => Some(0),
-                _ => memchr2(b'\n', b'\r', rest),
+            let found = match bytes.get(self.searched) {
+                Some(b'\n' | b'\r') => Some(self.searched),
+                _ => find_line_end(bytes, self.searched),
             };
-            let Some(found) = found else {
+            let Some(end) = found else {
                 self.searched = bytes.len();
                 return None;
             };
-            let end = self.searched + found;
             let mut next = end + 1;
-            if rest[found] == b'\r' {
+            if bytes[end] == b'\r' {
                 self.after_cr = next == bytes.len();
                 next += usize::from(bytes.get(next) == Some(&b'\n'));
             }

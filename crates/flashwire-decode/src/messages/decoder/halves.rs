@@ -32,7 +32,7 @@ impl Halves {
         text.clear();
         // The general parser has checked that the string does not end inside an escape.
         unescaper
-            .run(escaped.as_bytes(), text)
+            .run(escaped.as_bytes(), 0, text)
             .map_err(|invalid| Error::malformed(format_args!("a delta has {}", invalid.fault)))?;
         if target.field == Field::Signature {
             unescaper.flush(text);

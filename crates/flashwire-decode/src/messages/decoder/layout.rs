@@ -129,16 +129,18 @@ impl Pattern {
     #[inline(always)]
     fn read(&self, bytes: &[u8], text: &mut String) -> Option<usize> {
         let (head, closing, end) = self.parts();
-        let rest = bytes.strip_prefix(head)?;
+        if !bytes.starts_with(head) {
+            return None;
+        }
 
         text.clear();
         let mut unescaper = Unescaper::default();
-        let quote = unescaper.run(rest, text).ok()??;
+        let quote = unescaper.run(bytes, head.len(), text).ok()??;
         if unescaper.high.is_some() || unescaper.replaced {
             return None;
         }
 
-        let rest = strip_short(&rest[quote..], closing)?;
+        let rest = strip_short(&bytes[quote..], closing)?;
         let rest = strip_short(&rest[count_spaces(rest)..], end)?;
         Some(bytes.len() - rest.len())
     }
