@@ -3,7 +3,13 @@
 #![cfg_attr(not(feature = "clients"), allow(dead_code, reason = "only the clients' rows use it"))]
 
 mod allocator;
+#[cfg(feature = "clients")]
+mod child;
+#[cfg(feature = "clients")]
+mod clients;
 mod line;
+#[cfg(feature = "clients")]
+mod loopback;
 mod options;
 mod race;
 mod report;
@@ -23,6 +29,17 @@ fn main() -> Result<()> {
         println!("{USAGE}");
         return Ok(());
     }
+    #[cfg(feature = "clients")]
+    let _certificates = match &args[..] {
+        [flag, play] if flag == "--serve" => {
+            return loopback::server::serve(serde_json::from_str(play)?);
+        }
+        [flag, task] if flag == "--child" => {
+            return serde_json::from_str::<child::Task>(task)?.run();
+        }
+        // SAFETY: no other thread has been started.
+        _ => unsafe { loopback::prepare()? },
+    };
     let options = Options::parse(args.into_iter())?;
     for wanted in &options.rows {
         let known = ROWS.iter().any(|(name, _)| name == wanted);

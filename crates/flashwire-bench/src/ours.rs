@@ -20,8 +20,8 @@ pub fn frames(chunks: Vec<Bytes>, sink: &mut Sink) -> Result<()> {
         parser.push(chunk);
         while parser.advance()? {
             let frame = parser.frame();
-            sink.take(&frame.name().unwrap_or_default());
-            sink.take(&frame.data().unwrap_or_default());
+            sink.take(&*frame.name().unwrap_or_default());
+            sink.take(&*frame.data().unwrap_or_default());
         }
     }
     Ok(())

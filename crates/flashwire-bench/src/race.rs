@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use flashwire_bench::Sink;
-use rustix::time::{ClockId, clock_gettime};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use nix::time::{ClockId, clock_gettime};
 
 use crate::allocator::{self, Heap};
 use crate::options::Options;
@@ -16,7 +18,9 @@ pub enum Role {
     Peer,
     /// The least that the work could cost.
     Floor,
-    /// Judged by a line of its own, or only shown.
+    /// Flashwire, used in another way.
+    Variant,
+    /// A rival that is no published crate.
     Other,
 }
 
@@ -25,6 +29,9 @@ pub struct Race<'a> {
     case: String,
     /// What a time is divided by, such as the number of events.
     per: usize,
+    pub rounds: usize,
+    /// Rivals that take long may run fewer rounds than the rest.
+    pub rival_rounds: usize,
     contenders: Vec<(Standing, Box<Run<'a>>)>,
 }
 
@@ -32,7 +39,15 @@ type Run<'a> = dyn FnMut(&mut Lap) -> Result<()> + 'a;
 
 impl<'a> Race<'a> {
     pub fn new(options: &'a Options, case: impl Into<String>, per: usize) -> Self {
-        Self { options, case: case.into(), per, contenders: Vec::new() }
+        let rounds = if options.quick { 3 } else { 9 };
+        Self {
+            options,
+            case: case.into(),
+            per,
+            rounds,
+            rival_rounds: usize::MAX,
+            contenders: Vec::new(),
+        }
     }
 
     /// Adds a contender, which times its work with [`Lap::time`] and fails if its output is wrong.
@@ -53,13 +68,14 @@ impl<'a> Race<'a> {
         if !self.options.wants_case(&self.case) {
             self.contenders.clear();
         }
-        let rounds = if self.options.quick { 3 } else { 9 };
         // Round 0 warms up, counts allocations and checks every byte. It is not timed.
-        for round in 0..=rounds {
+        for round in 0..=self.rounds {
             let best_peer = best(self.contenders.iter().map(|(it, _)| it), Role::Peer);
-            let far_behind = best_peer.map_or(f64::MAX, |peer| peer.nanos() * 3.0);
+            let far_behind = best_peer.map_or(f64::MAX, |peer| peer.nanos() * 2.0);
             for (standing, run) in &mut self.contenders {
-                if round > 1 && standing.role == Role::Peer && standing.nanos() > far_behind {
+                let done = round > self.rival_rounds
+                    || round > 1 && standing.role == Role::Peer && standing.nanos() > far_behind;
+                if matches!(standing.role, Role::Peer | Role::Other) && done {
                     continue;
                 }
                 let mut lap = Lap { thorough: round == 0, ..Lap::default() };
@@ -81,8 +97,7 @@ impl<'a> Race<'a> {
 #[derive(Default)]
 pub struct Lap {
     pub thorough: bool,
-    /// CPU time of the whole process: user and kernel, on all threads.
-    pub cpu: Duration,
+    cpu: Duration,
     heap: Heap,
 }
 
@@ -147,6 +162,10 @@ fn best<'a>(standings: impl Iterator<Item = &'a Standing>, role: Role) -> Option
     standings.filter(|it| it.role == role).min_by(|a, b| a.nanos().total_cmp(&b.nanos()))
 }
 
-fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().expect("CPU time is not negative")
+/// User and kernel time, of all threads and of the children that have ended.
+pub fn cpu_time() -> Duration {
+    let own = clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).expect("Linux has this clock");
+    let children = getrusage(UsageWho::RUSAGE_CHILDREN).expect("Linux counts this");
+    let micros = (children.user_time() + children.system_time()).num_microseconds();
+    Duration::from(own) + Duration::from_micros(micros.unsigned_abs())
 }

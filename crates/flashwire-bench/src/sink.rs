@@ -6,24 +6,25 @@ use std::hint::black_box;
 #[derive(Debug, Default)]
 pub struct Sink {
     bytes: usize,
-    kept: Option<String>,
+    kept: Option<Vec<u8>>,
 }
 
 impl Sink {
     /// A sink that keeps the text, and does not allocate for the first `capacity` bytes.
     pub fn keeping(capacity: usize) -> Self {
-        Self { bytes: 0, kept: Some(String::with_capacity(capacity)) }
+        Self { bytes: 0, kept: Some(Vec::with_capacity(capacity)) }
     }
 
     #[inline]
-    pub fn take(&mut self, text: &str) {
+    pub fn take(&mut self, text: &(impl AsRef<[u8]> + ?Sized)) {
+        let text = text.as_ref();
         self.bytes += black_box(text).len();
         if let Some(kept) = &mut self.kept {
-            kept.push_str(text);
+            kept.extend_from_slice(text);
         }
     }
 
     pub fn holds(&self, text: &str) -> bool {
-        self.bytes == text.len() && self.kept.as_ref().is_none_or(|kept| kept == text)
+        self.bytes == text.len() && self.kept.as_ref().is_none_or(|kept| kept == text.as_bytes())
     }
 }

@@ -12,15 +12,15 @@ use crate::inputs::Outcome;
 
 /// Gives the thinking and the text to `sink`.
 pub fn events(framing: Framing, chunks: Vec<Bytes>, sink: &mut Sink) -> Result<()> {
-    framing.frames(chunks, |_, data| event(data, sink))
+    framing.frames(chunks, |_, data| event(data, |text| sink.take(text)))
 }
 
-/// Gives one event's thinking or text to `sink`.
+/// Hands over one event's thinking or text.
 #[inline]
-pub fn event(data: &str, sink: &mut Sink) -> Result<()> {
+pub fn event(data: &str, on_text: impl FnOnce(&str)) -> Result<()> {
     let delta = serde_json::from_str::<Event>(data)?.delta;
     if matches!(delta.kind, "text_delta" | "thinking_delta") {
-        sink.take(&delta.text);
+        on_text(&delta.text);
     }
     Ok(())
 }

@@ -1,9 +1,15 @@
 //! The rows of the table.
 
+#[cfg(feature = "clients")]
+mod clients;
 mod decoder;
 mod json;
 mod linear;
 mod recorded;
+#[cfg(feature = "clients")]
+mod scale;
+#[cfg(feature = "clients")]
+mod wrappers;
 
 use anyhow::Result;
 
@@ -21,6 +27,20 @@ pub const ROWS: &[(&str, Measure)] = &[
     ("5", recorded::messages),
     ("6", decoder::meter),
     ("7", json::partial),
+    #[cfg(feature = "clients")]
+    ("8", clients::burst),
+    #[cfg(feature = "clients")]
+    ("9", clients::paced),
+    #[cfg(feature = "clients")]
+    ("10", clients::small_request),
+    #[cfg(feature = "clients")]
+    ("11", clients::large_request),
     ("12", json::history),
+    #[cfg(feature = "clients")]
+    ("13", scale::crowd),
+    #[cfg(feature = "clients")]
+    ("14", scale::bulk),
+    #[cfg(feature = "clients")]
+    ("wrappers", wrappers::costs),
     ("linear", linear::growth),
 ];
