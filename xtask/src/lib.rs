@@ -1,0 +1,18 @@
+//! Runs the Rust snippets of the README and the manual as doctests.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "README.md",
+    agents: "docs/agents.md",
+    bulk: "docs/bulk.md",
+    errors: "docs/errors.md",
+    limits: "docs/limits.md",
+    providers: "docs/providers.md",
+}
