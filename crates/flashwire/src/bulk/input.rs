@@ -109,6 +109,9 @@ pub(super) struct ItemReader {
 impl ItemReader {
     fn read(&self, text: &[u8]) -> Result<Item, Box<dyn std::error::Error>> {
         let text = str::from_utf8(text).map_err(|_| "it is not UTF-8; save the file as UTF-8")?;
+        if text.starts_with('[') {
+            return Err("it begins an array; give one object a line, as `jq -c '.[]'` does".into());
+        }
         if !text.starts_with('{') {
             return Err(
                 r#"it is not a JSON object such as {"custom_id":"a","prompt":"Hello"}"#.into()

@@ -36,6 +36,11 @@ impl Lines {
                 let problem = format!("it is longer than the limit of {} MiB", self.limit >> 20);
                 return Err(JobError::at(&self.path, place.line, problem));
             }
+            if self.text().contains(&b'\r') && self.text().windows(3).any(|bytes| bytes == b"}\r{")
+            {
+                let problem = "lines end in CR alone; save the file with LF or CRLF";
+                return Err(JobError::at(&self.path, place.line, problem));
+            }
             self.next = Place { offset: place.offset + length, line: place.line + 1 };
             if !self.text().is_empty() {
                 return Ok(Some((place, self.text())));

@@ -21,8 +21,8 @@ pub(super) struct Search {
     /// The first request since the last pause. Earlier ones were sent in ignorance of the pause,
     /// so their refusals are not news.
     probe: Option<u64>,
-    /// The last answer was not a refusal.
-    flowing: bool,
+    /// How many more refusals of requests that were refused before will be overlooked.
+    excuses: u32,
     paused_until: f64,
     /// The length of the last pause.
     pause: f64,
@@ -54,33 +54,35 @@ impl Search {
     }
 
     pub(super) fn accepted(&mut self, ticket: Ticket) {
-        self.flowing = true;
+        self.excuses = EXCUSES;
         if self.history.stretches > 0 && self.probe.is_some_and(|probe| ticket.serial >= probe) {
             self.ramp = 0.0;
         }
     }
 
     pub(super) fn refused(&mut self, now: f64, ticket: Ticket, retry_after: Option<f64>) {
-        let flowing = std::mem::take(&mut self.flowing);
+        self.stretch.refused += u64::from(ticket.serial >= self.stretch.first);
+        // Others get through, so this says more about the request than about the server. But near
+        // a known limit, any request can be unlucky twice.
+        let by_chance = u32::from(self.history.stretches > 1);
+        if ticket.refusals > by_chance && self.excuses > 0 {
+            self.excuses -= 1;
+            return;
+        }
+        self.excuses = 0;
+
         let pause = match self.probe {
             Some(probe) if ticket.serial < probe => None,
             Some(probe) if ticket.serial == probe => {
                 Some((self.pause * BACKOFF).min(LONGEST_BACKOFF))
             }
-            // Others get through, so this says more about the request than about the server.
-            _ if flowing && ticket.refusals >= 2 => {
-                self.stretch.refused += 1;
-                return;
-            }
             _ => {
-                if self.stretch.rate.is_none() || self.stretch.taken_before(ticket.serial) >= FEWEST
-                {
+                if self.stretch.taken_before(ticket.serial + 1) >= FEWEST {
                     self.cut(ticket);
                 }
                 Some(self.rate().recip().max(now - ticket.at).min(1.0))
             }
         };
-        self.stretch.refused += u64::from(ticket.serial >= self.stretch.first);
         let wait = retry_after.or(pause).unwrap_or(0.0).clamp(TICK, LONGEST_PAUSE);
         self.paused_until = self.paused_until.max(now + wait);
         if pause.is_some() {
@@ -96,7 +98,7 @@ impl Search {
 
     /// Ends the stretch at the request that was refused, and begins the next.
     fn cut(&mut self, ticket: Ticket) {
-        let taken = self.stretch.taken_before(ticket.serial);
+        let taken = self.stretch.taken_before(ticket.serial + 1);
         let seconds = (ticket.at - self.stretch.since).max(TICK);
         // An idle time or an outage within the stretch must not pass for a low capacity.
         let floor = self.recent_rate(2, |span| 2.0 * span + BURST);
@@ -126,7 +128,7 @@ impl Search {
             rate = None;
         }
         let (first, since, previous) = (ticket.serial, ticket.at, sample);
-        self.stretch = Stretch { rate, first, since, previous, ..Stretch::default() };
+        self.stretch = Stretch { rate, first, since, refused: 1, longest_pause: 0.0, previous };
         self.recent.retain(|at| *at >= since);
     }
 
@@ -238,12 +240,17 @@ const RECOVERY: f64 = 0.9;
 /// The share of the proven rate that outlasts a slower stretch.
 const MEMORY: f64 = 0.6;
 
+/// The repeated refusals that one acceptance outweighs.
+const EXCUSES: u32 = 8;
 /// How much longer the pause gets when the first request after it is refused.
 const BACKOFF: f64 = 3.0;
 /// The share of the ramp's gap that is left after each request.
 const RAMP: f64 = 0.75;
+/// The longest gap that a ramp begins with.
 const LONGEST_RAMP: f64 = 0.2;
+/// The gap at the lowest rate that a cut can set.
 const LONGEST_GAP: f64 = 30.0;
+/// The longest pause that the server has not asked for.
 const LONGEST_BACKOFF: f64 = 12.0;
 /// The longest that a header can hold back every request.
 pub(super) const LONGEST_PAUSE: f64 = 900.0;

@@ -30,7 +30,8 @@ async fn a_bad_line_is_named_before_anything_is_sent() {
     );
     let cases: &[(&[u8], &str)] = &[
         (b"Hello", "not a JSON object"),
-        (br#"["z","Hello",null]"#, "not a JSON object"),
+        (br#"["z","Hello",null]"#, "it begins an array"),
+        (b"{\"custom_id\":\"y\"}\r{\"custom_id\":\"z\"}\r", "CR alone"),
         (br#"{"custom_id":"z","prompt":"Hel"#, "EOF while parsing a string at column 30"),
         (b"{\"custom_id\":\"z\",\"prompt\":\"caf\xe9\"}", "not UTF-8"),
         (br#"{"prompt":"Hello"}"#, "missing field `custom_id`"),
