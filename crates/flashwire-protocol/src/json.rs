@@ -1,14 +1,16 @@
 //! Free-form JSON, kept as text.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
+use memchr::memchr;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::wire::{Context, Read, Write, Writer, plain_len};
+use crate::wire::{Context, Read, Write, Writer};
 use crate::{MAX_DEPTH, ParseError};
 
 /// Any JSON value, with its key order and its numbers exactly as they were written.
@@ -60,26 +62,28 @@ impl Json {
     }
 
     fn compact(raw: Box<RawValue>, max_depth: usize) -> Result<Self, ParseError> {
-        let text = raw.get();
-        if !text.starts_with(['{', '[']) {
+        if !raw.get().starts_with(['{', '[']) {
             return Ok(Self(raw));
         }
-        match Shape::of(text) {
+        match Shape::of(raw.get()) {
             Shape { depth, .. } if depth > max_depth => Err(ParseError::too_deep()),
-            Shape { spaced: false, .. } => Ok(Self(raw)),
-            Shape { spaced: true, .. } => {
-                let mut compact = String::with_capacity(text.len());
-                let mut kept = 0;
-                outside_strings(text, |at, byte| {
-                    if byte.is_ascii_whitespace() {
-                        compact.push_str(&text[kept..at]);
-                        kept = at + 1;
-                    }
-                });
-                compact.push_str(&text[kept..]);
+            Shape { compact: None, .. } => Ok(Self(raw)),
+            Shape { compact: Some(compact), .. } => {
                 Ok(Self(RawValue::from_string(compact).expect("JSON is valid without its spaces")))
             }
         }
+    }
+
+    /// Drops the spaces first, so that good text is validated only once.
+    fn parse(text: Cow<'_, str>) -> Result<Self, ParseError> {
+        let Shape { depth, compact } = Shape::of(&text);
+        // An error must give its position in the text as it came.
+        let raw = match compact.map(RawValue::from_string) {
+            Some(Ok(raw)) => raw,
+            _ => RawValue::from_string(text.into_owned())
+                .map_err(|error| ParseError::new(String::new(), &error))?,
+        };
+        if depth > MAX_DEPTH { Err(ParseError::too_deep()) } else { Ok(Self(raw)) }
     }
 }
 
@@ -113,7 +117,7 @@ impl FromStr for Json {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        Self::try_from(text.to_owned())
+        Self::parse(text.into())
     }
 }
 
@@ -122,8 +126,7 @@ impl TryFrom<String> for Json {
     type Error = ParseError;
 
     fn try_from(text: String) -> Result<Self, ParseError> {
-        let raw = RawValue::from_string(text);
-        Self::compact(raw.map_err(|error| ParseError::new(String::new(), &error))?, MAX_DEPTH)
+        Self::parse(text.into())
     }
 }
 
@@ -160,43 +163,64 @@ impl Write for Json {
 /// What a look at the brackets and spaces of JSON text shows.
 pub(crate) struct Shape {
     pub(crate) depth: usize,
-    spaced: bool,
+    /// The text without its spaces, if it has any. It is valid only if the text is.
+    compact: Option<String>,
 }
 
 impl Shape {
     pub(crate) fn of(text: &str) -> Self {
-        let mut shape = Self { depth: 0, spaced: false };
-        let mut open = 0_usize;
-        outside_strings(text, |_, byte| match byte {
-            b'{' | b'[' => {
-                open += 1;
-                shape.depth = shape.depth.max(open);
+        let bytes = text.as_bytes();
+        let mut shape = Self { depth: 0, compact: None };
+        let (mut at, mut kept, mut open) = (0, 0, 0_usize);
+        while let Some(&byte) = bytes.get(at) {
+            at += 1;
+            match byte {
+                b'"' => at = string_end(bytes, at),
+                b'{' | b'[' => {
+                    open += 1;
+                    shape.depth = shape.depth.max(open);
+                }
+                b'}' | b']' => open = open.saturating_sub(1),
+                _ if is_space(byte) => {
+                    let start = at - 1;
+                    at += bytes[at..].iter().take_while(|&&byte| is_space(byte)).count();
+                    // Dropping the space in `1 2` would make one valid token of two.
+                    if is_edge(bytes[..start].last()) || is_edge(bytes.get(at)) {
+                        let compact =
+                            shape.compact.get_or_insert_with(|| String::with_capacity(text.len()));
+                        compact.push_str(&text[kept..start]);
+                        kept = at;
+                    }
+                }
+                _ => {}
             }
-            b'}' | b']' => open = open.saturating_sub(1),
-            _ => shape.spaced |= byte <= b' ',
-        });
+        }
+        if let Some(compact) = &mut shape.compact {
+            compact.push_str(&text[kept..]);
+        }
         shape
     }
 }
 
-fn outside_strings(text: &str, mut visit: impl FnMut(usize, u8)) {
-    let bytes = text.as_bytes();
-    let mut at = 0;
-    while let Some(&byte) = bytes.get(at) {
-        at += 1;
-        if byte != b'"' {
-            visit(at - 1, byte);
-            continue;
-        }
-        while let Some(rest) = bytes.get(at..) {
-            at += plain_len(rest) + 1;
-            match bytes.get(at - 1) {
-                Some(b'"') => break,
-                Some(b'\\') => at += 1,
-                _ => {}
-            }
+/// The offset after the quote that closes the string whose inside starts at `at`.
+fn string_end(bytes: &[u8], mut at: usize) -> usize {
+    while let Some(found) = memchr(b'"', &bytes[at..]) {
+        let before = bytes[at..at + found].iter().rev();
+        at += found + 1;
+        if before.take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
+            return at;
         }
     }
+    bytes.len()
+}
+
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\n' | b'\r' | b'\t')
+}
+
+/// Whether no token can run on across this neighbour of a space.
+fn is_edge(neighbour: Option<&u8>) -> bool {
+    neighbour.is_none_or(|byte| matches!(byte, b':' | b',' | b'[' | b']' | b'{' | b'}'))
 }
 
 /// Takes a value's text from any deserializer.
