@@ -8,24 +8,23 @@
 //! wide windows, and near the end of the input they read backwards rather than branch on a length.
 #![allow(unsafe_code)]
 
-use std::{
-    array, mem,
-    str::{self, Utf8Error},
-};
+use std::{array, mem};
 
 use memchr::memchr2;
 
 /// Does what `str::from_utf8` does, but faster for short ASCII.
 #[inline(always)]
-pub(crate) fn to_str(bytes: &[u8]) -> Result<&str, Utf8Error> {
+pub(crate) fn to_str(bytes: &[u8]) -> Option<&str> {
     let is_ascii = is_ascii_by::<64>(bytes)
         .or_else(|| is_ascii_by::<BLOCK>(bytes))
         .unwrap_or_else(|| bytes.is_ascii());
     if !is_ascii {
-        return str::from_utf8(bytes);
+        // An event's text comes after a long run of ASCII, which is quicker to pass over here.
+        let ascii = bytes.as_chunks().0.iter().take_while(|it| vector::stops_and_highs(it).1 == 0);
+        str::from_utf8(&bytes[ascii.count() * BLOCK..]).ok()?;
     }
-    // SAFETY: ASCII is UTF-8.
-    Ok(unsafe { str::from_utf8_unchecked(bytes) })
+    // SAFETY: the bytes are ASCII, or ASCII followed by what was just found to be UTF-8.
+    Some(unsafe { str::from_utf8_unchecked(bytes) })
 }
 
 /// The offset of the first CR or LF from `at` on.

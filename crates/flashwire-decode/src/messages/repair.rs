@@ -1,30 +1,31 @@
 //! The two mends that JSON text gets, neither of which changes what it says.
 
-use memchr::memchr;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use crate::unescape::Unit;
 
 /// Spells each lone surrogate escape as U+FFFD. `None` if there is none.
 pub(super) fn replace_lone_surrogates(json: &str) -> Option<String> {
-    let unit_at = |at: usize| Unit::read(&json.as_bytes()[at..], false).ok().flatten();
+    static ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r"\u"));
+    let bytes = json.as_bytes();
+    let unit_at = |at: usize| Unit::read(&bytes[at..], false).ok().flatten();
     let mut mended: Option<String> = None;
-    let mut at = 0;
-    while let Some(found) = json.as_bytes().get(at..).and_then(|rest| memchr(b'\\', rest)) {
-        at += found;
-        if !matches!(json.as_bytes()[at..], [_, b'u', b'd' | b'D', ..]) {
-            at += 2;
-            continue;
-        }
-        at += match unit_at(at) {
+    let mut from = 0;
+    while let Some(found) = ESCAPE.find(&bytes[from..]) {
+        let at = from + found;
+        let backslashes = bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
+        from = match unit_at(at).filter(|_| backslashes % 2 == 0) {
             Some((Unit::High(_), len)) if matches!(unit_at(at + len), Some((Unit::Low(_), _))) => {
-                2 * len
+                at + 2 * len
             }
             Some((Unit::High(_) | Unit::Low(_), len)) => {
                 let mended = mended.get_or_insert_with(|| json.to_owned());
                 mended.replace_range(at..at + len, r"\ufffd");
-                len
+                at + len
             }
-            _ => 2,
+            _ => at + 2,
         };
     }
     mended

@@ -79,5 +79,5 @@ pub(super) fn split_field(line: &[u8]) -> (&[u8], &[u8]) {
 
 #[inline]
 pub(super) fn text(bytes: &[u8]) -> Cow<'_, str> {
-    to_str(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+    to_str(bytes).map_or_else(|| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }

@@ -1,7 +1,8 @@
 use std::{collections::VecDeque, mem};
 
 use bytes::{Buf, Bytes};
-use memchr::memchr2;
+
+use crate::unchecked::find_line_end;
 
 /// Queued chunks, seen through a contiguous window that can be made to grow.
 ///
@@ -10,7 +11,8 @@ use memchr::memchr2;
 #[derive(Debug, Default)]
 pub(super) struct Input {
     buffer: Vec<u8>,
-    chunk: Bytes,
+    /// An `Option` because even an empty `Bytes` is dropped through a virtual call.
+    chunk: Option<Bytes>,
     queue: VecDeque<Bytes>,
     start: usize,
 }
@@ -18,8 +20,8 @@ pub(super) struct Input {
 impl Input {
     #[inline]
     pub(super) fn push(&mut self, chunk: Bytes) {
-        if self.chunk.is_empty() && self.queue.is_empty() {
-            self.chunk = chunk;
+        if self.chunk.is_none() && self.queue.is_empty() {
+            self.chunk = Some(chunk);
         } else {
             self.queue.push_back(chunk);
         }
@@ -27,7 +29,7 @@ impl Input {
 
     #[inline]
     pub(super) fn push_slice(&mut self, chunk: &[u8]) {
-        if self.chunk.is_empty() && self.queue.is_empty() {
+        if self.chunk.is_none() && self.queue.is_empty() {
             self.buffer.extend_from_slice(chunk);
         } else {
             self.queue.push_back(Bytes::copy_from_slice(chunk));
@@ -36,8 +38,10 @@ impl Input {
 
     #[inline(always)]
     pub(super) fn window(&self) -> &[u8] {
-        let bytes: &[u8] = if self.buffer.is_empty() { &self.chunk } else { &self.buffer };
-        &bytes[self.start..]
+        match &self.chunk {
+            Some(chunk) if self.buffer.is_empty() => &chunk[self.start..],
+            _ => &self.buffer[self.start..],
+        }
     }
 
     #[inline(always)]
@@ -46,11 +50,10 @@ impl Input {
     }
 
     /// Lets go of consumed bytes and lengthens the window, or returns `false` if there is no more.
-    #[inline]
+    #[inline(always)]
     pub(super) fn refill(&mut self) -> bool {
-        if self.buffer.is_empty() && self.start == self.chunk.len() && self.queue.is_empty() {
-            self.start = 0;
-            self.chunk = Bytes::new();
+        if self.buffer.is_empty() && self.queue.is_empty() && self.window().is_empty() {
+            (self.start, self.chunk) = (0, None);
             return false;
         }
         self.carry_over()
@@ -60,10 +63,10 @@ impl Input {
     pub(super) fn take(&mut self) -> Bytes {
         let start = mem::take(&mut self.start);
         if self.buffer.is_empty() && self.queue.is_empty() {
-            return mem::take(&mut self.chunk).split_off(start);
+            return self.chunk.take().unwrap_or_default().split_off(start);
         }
         let mut all = mem::take(&mut self.buffer);
-        for chunk in [mem::take(&mut self.chunk)].into_iter().chain(self.queue.drain(..)) {
+        for chunk in self.chunk.take().into_iter().chain(self.queue.drain(..)) {
             all.extend_from_slice(&chunk);
         }
         Bytes::from(all).split_off(start)
@@ -72,24 +75,24 @@ impl Input {
     fn carry_over(&mut self) -> bool {
         let start = mem::take(&mut self.start);
         if self.buffer.is_empty() {
-            self.buffer.extend_from_slice(&mem::take(&mut self.chunk)[start..]);
+            self.buffer.extend_from_slice(&self.chunk.take().unwrap_or_default()[start..]);
         } else if start != 0 {
             self.buffer.drain(..start);
         }
-        while self.chunk.is_empty() {
-            let Some(chunk) = self.queue.pop_front() else { return false };
-            self.chunk = chunk;
-        }
+        let Some(mut chunk) = self.chunk.take().or_else(|| self.queue.pop_front()) else {
+            return false;
+        };
         if !self.buffer.is_empty() {
             // A line at a time, so that the frames after this one are read in place.
-            let len = match memchr2(b'\n', b'\r', &self.chunk) {
-                Some(at) if self.chunk[at..].starts_with(b"\r\n") => at + 2,
+            let len = match find_line_end(&chunk, 0) {
+                Some(at) if chunk[at..].starts_with(b"\r\n") => at + 2,
                 Some(at) => at + 1,
-                None => self.chunk.len(),
+                None => chunk.len(),
             };
-            self.buffer.extend_from_slice(&self.chunk[..len]);
-            self.chunk.advance(len);
+            self.buffer.extend_from_slice(&chunk[..len]);
+            chunk.advance(len);
         }
+        self.chunk = (!chunk.is_empty()).then_some(chunk);
         true
     }
 }

@@ -27,8 +27,29 @@ pub(super) struct Scanner {
 
 impl Scanner {
     /// Carries on through `bytes`, which start with the frame, and returns where the frame ends.
-    #[inline]
+    #[inline(always)]
     pub(super) fn scan(&mut self, bytes: &[u8]) -> Option<usize> {
+        self.scan_usual(bytes).or_else(|| self.scan_lines(bytes))
+    }
+
+    /// Takes a whole frame of the usual shape in one go: any `event` line, one `data` line, LFs.
+    #[inline(always)]
+    fn scan_usual(&mut self, bytes: &[u8]) -> Option<usize> {
+        if self.searched != 0 || self.after_cr || !self.past_first_line {
+            return None;
+        }
+        let (name, line) = match value_of(b"event:", bytes, 0) {
+            Some(name) if bytes[name.end] == b'\n' => (name.clone(), name.end + 1),
+            _ => (0..0, 0),
+        };
+        let data = value_of(b"data:", bytes, line)?;
+        let end = bytes[data.end..].starts_with(b"\n\n").then_some(data.end + 2)?;
+        (self.name, self.data) = (name, Data::Line(data));
+        Some(end)
+    }
+
+    #[inline(never)]
+    fn scan_lines(&mut self, bytes: &[u8]) -> Option<usize> {
         if self.after_cr && bytes.len() > self.line {
             self.after_cr = false;
             if bytes[self.line] == b'\n' {
@@ -149,6 +170,14 @@ enum Data {
     None,
     Line(Range<usize>),
     Joined,
+}
+
+/// The value of the whole line at `at`, if it starts with `field`.
+#[inline(always)]
+fn value_of<const N: usize>(field: &[u8; N], bytes: &[u8], at: usize) -> Option<Range<usize>> {
+    let value = bytes[at..].strip_prefix(field)?;
+    let start = at + N + usize::from(value.first() == Some(&b' '));
+    Some(start..find_line_end(bytes, at)?)
 }
 
 fn milliseconds(digits: &[u8]) -> Option<Duration> {

@@ -115,7 +115,7 @@ fn message_deltas_are_laid_over_the_message() {
 #[test]
 fn tool_input_is_one_whole_object_or_incomplete() {
     let none = json!({});
-    let cases: [(_, &[&str], _, _); 14] = [
+    let cases: [(_, &[&str], _, _); 16] = [
         (&none, &["{\"x\"", "", ": 1}"], "tool_use", call("a", json!({"x": 1}))),
         (&json!({"x": 1}), &[""], "max_tokens", call("a", json!({"x": 1}))),
         (&json!({"x": 1}), &["{\"y\":2}"], "tool_use", call("a", json!({"y": 2}))),
@@ -133,6 +133,13 @@ fn tool_input_is_one_whole_object_or_incomplete() {
         (&none, &["{\"x\":\"a\nb"], "max_tokens", incomplete("a", "{\"x\":\"a\nb")),
         (&none, &[r#"{"x":"\d"}"#], "tool_use", incomplete("a", r#"{"x":"\d"}"#)),
         (&none, &["{}", "{}"], "tool_use", incomplete("a", "{}{}")),
+        (&none, &[r#"{"x": 1 2}"#], "tool_use", incomplete("a", r#"{"x": 1 2}"#)),
+        (
+            &none,
+            &[r#" {"x\\" : [ 1 , "a\" b" ] } "#],
+            "tool_use",
+            call("a", json!({"x\\": [1, "a\" b"]})),
+        ),
         (&none, &["[1]"], "tool_use", incomplete("a", "[1]")),
         (&json!("text"), &[], "tool_use", incomplete("a", "\"text\"")),
     ];

@@ -141,7 +141,8 @@ impl Pattern {
         }
 
         let rest = strip_short(&bytes[quote..], closing)?;
-        let rest = strip_short(&rest[count_spaces(rest)..], end)?;
+        let padding = count_spaces(bytes, bytes.len() - rest.len());
+        let rest = strip_short(&rest[padding..], end)?;
         Some(bytes.len() - rest.len())
     }
 }
@@ -159,16 +160,18 @@ fn strip_short<'a>(bytes: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
 }
 
 #[inline(always)]
-fn count_spaces(bytes: &[u8]) -> usize {
-    if !bytes.starts_with(b" ") {
+fn count_spaces(bytes: &[u8], at: usize) -> usize {
+    if bytes.get(at) != Some(&b' ') {
         return 0;
     }
-    // The padding's length is random, so a loop would mispredict its end every time.
-    let others = bytes
-        .first_chunk()
-        .map_or(0, |block| u128::from_le_bytes(*block) ^ u128::from_le_bytes([b' '; 16]));
+    // The padding's length is random, so a loop would mispredict its end every time. Near the end
+    // of a chunk the block starts earlier, for the same reason.
+    let start = at.min(bytes.len().saturating_sub(16));
+    let others = bytes[start..].first_chunk().map_or(0, |block| {
+        (u128::from_le_bytes(*block) ^ u128::from_le_bytes([b' '; 16])) >> (8 * (at - start))
+    });
     match others {
-        0 => bytes.iter().take_while(|&&byte| byte == b' ').count(),
+        0 => bytes[at..].iter().take_while(|&&byte| byte == b' ').count(),
         _ => others.trailing_zeros() as usize / 8,
     }
 }

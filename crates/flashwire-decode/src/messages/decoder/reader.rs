@@ -76,7 +76,7 @@ impl Reader {
         let event = parse(frame, data);
         // A delta's own string is not mended here: its lone half may yet find its partner.
         if !event.as_ref().is_ok_and(is_plain_delta)
-            && let Some(mended) = to_str(data).ok().and_then(replace_lone_surrogates)
+            && let Some(mended) = to_str(data).and_then(replace_lone_surrogates)
         {
             let mut mended = parse(frame, mended.as_bytes())?;
             if let Some(original) = event.as_ref().ok().and_then(text_of) {
@@ -118,7 +118,8 @@ impl Reader {
 }
 
 fn parse<'a>(frame: &Frame<'_>, data: &'a [u8]) -> Result<Event<'a>, Error> {
-    let text = to_str(data).map_err(|_| Error::malformed("an event is not UTF-8").quoting(data))?;
+    let text =
+        to_str(data).ok_or_else(|| Error::malformed("an event is not UTF-8").quoting(data))?;
     Event::from_frame_escaped(frame.name().as_deref(), text)
         .map_err(|error| Error::unreadable("an event", &error).quoting(data))
 }
