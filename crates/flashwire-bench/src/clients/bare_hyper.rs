@@ -18,6 +18,7 @@ use published_clients::{Client, OnText, QUESTION};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
+use tokio::task::coop::unconstrained;
 use tokio_rustls::TlsConnector;
 
 use crate::loopback::identity;
@@ -89,7 +90,9 @@ async fn handshake(socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static)
 
 /// Polls again at once when `future` wakes itself, as hyper's two halves do for each chunk. Going
 /// through the runtime would cost a system call, and so raise the floor.
-async fn in_place<F: Future + Unpin>(mut future: F) -> F::Output {
+async fn in_place<F: Future + Unpin>(future: F) -> F::Output {
+    // Out of tokio's budget, it would wake itself for ever, since only the runtime refills that.
+    let mut future = unconstrained(future);
     let relay = Arc::new(Relay::default());
     let waker = Waker::from(relay.clone());
     poll_fn(|cx| {
