@@ -25,6 +25,7 @@ mod reply;
 mod retry;
 mod service;
 mod stream;
+mod temporary;
 mod trace;
 
 pub use flashwire_decode as decode;

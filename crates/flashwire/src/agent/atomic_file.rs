@@ -1,6 +1,6 @@
 //! Replacing a file so that no crash leaves half of it.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -16,11 +16,7 @@ pub(super) fn replace(
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
     }
 
-    let temporary = folder(&target).join(format!(".flashwire-{:016x}.tmp", fastrand::u64(..)));
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let file = options.write(true).create_new(true).open(&temporary)?;
+    let (file, temporary) = crate::temporary::create(folder(&target))?;
     fill(file, permissions, write)
         .and_then(|()| fs::rename(&temporary, &target))
         .inspect_err(|_| drop(fs::remove_file(&temporary)))?;

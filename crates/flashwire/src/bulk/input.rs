@@ -1,6 +1,7 @@
 //! The input file. It is read twice: to check every item, and to send those that are due.
 
-use std::fs::File;
+use std::env;
+use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,7 @@ use super::error::Problems;
 use super::lines::Lines;
 use super::plan::{Entry, State};
 use super::{JobError, fingerprint};
-use crate::Client;
+use crate::{Client, temporary};
 
 pub(super) struct Input {
     lines: Lines,
@@ -30,7 +31,7 @@ impl Input {
         let file = File::open(path).map_err(unreadable)?;
         // A pipe can be read only once.
         let is_pipe = !file.metadata().map_err(unreadable)?.is_file();
-        let mut copy = is_pipe.then(tempfile::tempfile).transpose().map_err(uncopied)?;
+        let mut copy = is_pipe.then(nameless_file).transpose().map_err(uncopied)?;
 
         let mut lines = Lines::new(file, path, LONGEST_LINE);
         let (mut entries, mut problems) = (Vec::new(), Problems::default());
@@ -160,6 +161,12 @@ fn string(name: &str, value: &RawValue) -> Result<String, String> {
         }
         Err(why) => Err(format!("in `{name}`, {why}")),
     }
+}
+
+/// A file that is gone once it is closed, however the process ends.
+fn nameless_file() -> io::Result<File> {
+    let (file, path) = temporary::create(&env::temp_dir())?;
+    fs::remove_file(path).map(|()| file)
 }
 
 /// Gives the offset of the line.

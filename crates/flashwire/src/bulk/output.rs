@@ -5,8 +5,6 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use same_file::Handle;
-
 use super::JobError;
 use super::lines::Lines;
 use super::row::{self, Row};
@@ -15,6 +13,7 @@ pub(super) struct Output {
     /// Locked for as long as it is open.
     file: File,
     path: PathBuf,
+    identity: Option<Identity>,
     /// Where a line that is not whole begins.
     torn: Option<u64>,
     /// The last line lacks its line break.
@@ -29,7 +28,7 @@ impl Output {
         let is_file = |path| fs::metadata(path).ok().map(|metadata| metadata.is_file());
         let problem = match (is_file(path), is_file(input)) {
             (Some(false), _) => "is not a regular file, which a restart needs",
-            (Some(true), Some(true)) if same_file::is_same_file(path, input).unwrap_or(false) => {
+            (Some(true), Some(true)) if identity(path) == identity(input) => {
                 "is the same file as the input; name another output"
             }
             _ => return Ok(()),
@@ -52,6 +51,7 @@ impl Output {
             TryLockError::Error(cause) => JobError::io("lock", path, &cause),
         })?;
 
+        let identity = identity(path);
         let mut lines = Lines::new(file.try_clone().map_err(failed)?, path, LONGEST_LINE);
         let (mut after_rows, mut torn) = (false, None);
         while let Some((place, text)) = lines.next()? {
@@ -74,7 +74,7 @@ impl Output {
         let torn = torn.map(|(offset, _)| offset);
         let unterminated =
             torn.is_none() && lacks_line_break(&file, lines.offset()).map_err(failed)?;
-        Ok(Self { file, path: path.to_owned(), torn, unterminated, unsynced: None })
+        Ok(Self { file, path: path.to_owned(), identity, torn, unterminated, unsynced: None })
     }
 
     /// Cuts off a line that is not whole.
@@ -110,9 +110,7 @@ impl Output {
         if self.unsynced.take().is_some() {
             self.file.sync_data().map_err(|cause| self.unwritable(&cause))?;
         }
-        let ours = self.file.try_clone().and_then(Handle::from_file);
-        let ours = ours.map_err(|cause| self.unwritable(&cause))?;
-        if Handle::from_path(&self.path).is_ok_and(|named| named == ours) {
+        if identity(&self.path) == self.identity {
             return Ok(());
         }
         Err(JobError::new(format!(
@@ -124,6 +122,25 @@ impl Output {
     fn unwritable(&self, cause: &io::Error) -> JobError {
         JobError::io("write", &self.path, cause)
     }
+}
+
+/// The same for every name of a file.
+#[cfg(unix)]
+type Identity = (u64, u64);
+/// The same for every name of a file, except its hard links.
+#[cfg(not(unix))]
+type Identity = PathBuf;
+
+#[cfg(unix)]
+fn identity(path: &Path) -> Option<Identity> {
+    use std::os::unix::fs::MetadataExt;
+
+    fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+#[cfg(not(unix))]
+fn identity(path: &Path) -> Option<Identity> {
+    fs::canonicalize(path).ok()
 }
 
 fn lacks_line_break(mut file: &File, length: u64) -> io::Result<bool> {
