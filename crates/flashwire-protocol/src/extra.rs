@@ -52,7 +52,7 @@ impl Extra {
     /// Lays `newer`'s members over these. A `null` erases nothing.
     pub fn overlay(&mut self, newer: &Self) {
         for (name, value) in newer.iter() {
-            if !value.is_null() || self.get(name).is_none() {
+            if self.get(name).is_none_or(|old| !value.is_null() && old != value) {
                 self.insert(name, value.clone());
             }
         }
