@@ -8,7 +8,7 @@
 //! wide windows, and near the end of the input they read backwards rather than branch on a length.
 #![allow(unsafe_code)]
 
-use std::{array, mem};
+use std::mem;
 
 use memchr::memchr2;
 
@@ -30,18 +30,18 @@ pub(crate) fn to_str(bytes: &[u8]) -> Option<&str> {
 /// The offset of the first CR or LF from `at` on.
 #[inline(always)]
 pub(crate) fn find_line_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    const WINDOW: usize = 4 * BLOCK;
-    if let Some(last) = bytes.len().checked_sub(WINDOW) {
-        // Two windows cover the line of a short delta.
+    const REACH: usize = 4 * BLOCK;
+    if let Some(last) = bytes.len().checked_sub(REACH) {
+        // Two steps cover the line of a short delta.
         for _ in 0..2 {
             if at >= bytes.len() {
                 return None;
             }
             let start = at.min(last);
-            let blocks = bytes[start..start + WINDOW].as_chunks().0.iter();
+            let blocks = bytes[start..start + REACH].as_chunks().0.iter();
             let ends = blocks.rfold(0, |ends, block| ends << BLOCK | vector::line_ends(block));
             match ends >> (at - start) {
-                0 => at = start + WINDOW,
+                0 => at = start + REACH,
                 ends => return Some(at + ends.trailing_zeros() as usize),
             }
         }
@@ -85,24 +85,25 @@ pub(crate) fn escaped_by(letter: u8) -> Option<u8> {
     Some(ESCAPES[usize::from(letter)]).filter(|&byte| byte != 0)
 }
 
-/// [`push_simple`] without the check for UTF-8. Also returns the offsets of the first and last
-/// bytes that it took and that are not ASCII.
+/// The first and last offset of a range that holds every copied byte that is not ASCII.
+type Wide = Option<(usize, usize)>;
+
+/// [`push_simple`] without the check for UTF-8.
 #[inline(always)]
-fn copy_simple(input: &[u8], mut at: usize, out: &mut Vec<u8>) -> (usize, Option<(usize, usize)>) {
-    const WINDOW: usize = 2 * BLOCK;
+fn copy_simple(input: &[u8], mut at: usize, out: &mut Vec<u8>) -> (usize, Wide) {
     let mut wide = None;
-    let mut padded = [0; 2 * BLOCK + 2 * WINDOW];
+    let mut padded;
     loop {
         // The window's bytes, and as many again for a copy of fixed size to run into.
-        let (source, mut stops, highs): (&[u8; 2 * WINDOW], _, _);
-        if let Some(ahead) = input[at..].first_chunk() {
-            source = ahead;
-            let blocks = source.as_chunks().0;
-            let [first, second] = [0, 1].map(|i| vector::stops_and_highs(&blocks[i]));
-            (stops, highs) = (first.0 | second.0 << BLOCK, first.1 | second.1 << BLOCK);
+        let (source, mut stops, mut highs): (&[u8], _, _);
+        if let Some(ahead) = input[at..].first_chunk::<{ 2 * WINDOW }>() {
+            (source, (stops, highs)) = (ahead, marks(&ahead[..WINDOW]));
         } else {
-            (stops, highs) = read_tail(input, at, &mut padded);
-            source = padded[BLOCK..].first_chunk().unwrap_or(&[0; _]);
+            let start = at.min(input.len().saturating_sub(WINDOW));
+            padded = [0; 3 * WINDOW];
+            (stops, highs) = read_tail(&input[start..], &mut padded);
+            let skip = at - start;
+            (source, stops, highs) = (&padded[skip..], stops >> skip, highs >> skip);
         }
 
         let mut from = 0;
@@ -126,7 +127,7 @@ fn copy_simple(input: &[u8], mut at: usize, out: &mut Vec<u8>) -> (usize, Option
             stops &= u64::MAX << from;
         };
 
-        let highs = highs & !(u64::MAX << taken);
+        highs &= !(u64::MAX << taken);
         if highs != 0 {
             let first = wide.map_or(at + highs.trailing_zeros() as usize, |(first, _)| first);
             wide = Some((first, at + highs.ilog2() as usize));
@@ -143,26 +144,30 @@ fn copy_again(input: &[u8], at: usize, out: &mut Vec<u8>) -> usize {
     copy_simple(input, at, out).0
 }
 
-/// Copies up to two blocks from `at` on to `padded[BLOCK..]`, and returns their stops and highs.
-/// The end of the input is a stop.
+/// Copies up to a window to `padded`, and returns its marks. The end of the bytes is a stop.
 #[inline(always)]
-fn read_tail(input: &[u8], at: usize, padded: &mut [u8; 6 * BLOCK]) -> (u64, u64) {
-    let Some(last) = input.len().checked_sub(BLOCK) else {
+fn read_tail(bytes: &[u8], padded: &mut [u8; 3 * WINDOW]) -> (u64, u64) {
+    let bytes = &bytes[..bytes.len().min(WINDOW)];
+    let (Some(first), Some(last)) = (bytes.first_chunk::<BLOCK>(), bytes.last_chunk::<BLOCK>())
+    else {
         // The zeros that fill the block are control characters.
-        let block = read_short(&input[at..]).to_le_bytes();
-        padded[BLOCK..2 * BLOCK].copy_from_slice(&block);
+        let block = read_short(bytes).to_le_bytes();
+        padded[..BLOCK].copy_from_slice(&block);
         return vector::stops_and_highs(&block);
     };
-    let (mut stops, mut highs) = (1 << (input.len() - at), 0);
-    for start in [at.min(last), (at + BLOCK).min(last)] {
-        let block: [u8; BLOCK] = array::from_fn(|i| input[start..start + BLOCK][i]);
-        let place = start + BLOCK - at;
-        padded[place..place + BLOCK].copy_from_slice(&block);
-        let marks = vector::stops_and_highs(&block);
-        stops |= marks.0 << place >> BLOCK;
-        highs |= marks.1 << place >> BLOCK;
-    }
-    (stops, highs)
+    padded[..BLOCK].copy_from_slice(first);
+    padded[bytes.len() - BLOCK..bytes.len()].copy_from_slice(last);
+    let (stops, highs) = marks(bytes);
+    (stops | 1 << bytes.len(), highs)
+}
+
+/// The stops and highs of one to two blocks' worth of bytes.
+#[inline(always)]
+fn marks(bytes: &[u8]) -> (u64, u64) {
+    let offset = bytes.len() - BLOCK;
+    let [first, last] =
+        [0, offset].map(|at| vector::stops_and_highs(&bytes[at..].as_chunks().0[0]));
+    (first.0 | last.0 << offset, first.1 | last.1 << offset)
 }
 
 /// Reads less than a block, with zeros after it.
@@ -189,6 +194,7 @@ fn is_ascii_by<const N: usize>(bytes: &[u8]) -> Option<bool> {
 }
 
 const BLOCK: usize = 16;
+const WINDOW: usize = 2 * BLOCK;
 
 #[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
 use portable as vector;

@@ -91,6 +91,11 @@ impl MessageDecoder {
         self.decoder.is_json()
     }
 
+    /// Whether part of an event has come: see [`Decoder::is_inside_event`].
+    pub fn is_inside_event(&self) -> bool {
+        self.decoder.is_inside_event()
+    }
+
     /// Whether a content block has begun, or came in `message_start`.
     #[inline]
     pub fn has_content(&self) -> bool {

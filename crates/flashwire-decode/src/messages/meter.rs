@@ -70,7 +70,7 @@ impl Meter {
     /// What has been read so far, once the message has begun. After a broken connection, this is
     /// what is known to have been used.
     pub fn reading(&self) -> Option<Reading> {
-        self.head.as_ref().map(|Head { message, .. }| Reading {
+        self.head.as_ref().map(Head::message).map(|message| Reading {
             id: message.id.clone(),
             model: message.model.clone(),
             stop_reason: message.stop_reason.clone(),
@@ -88,7 +88,7 @@ impl Meter {
         self.decoder.end();
         match self.drain().and_then(|()| self.decoder.verdict()) {
             Ok(()) => Ok(self.reading().unwrap_or_default()),
-            Err(error) => Err(error.with_partial(self.head.map(|head| head.message))),
+            Err(error) => Err(error.with_partial(self.head.map(Head::into_message))),
         }
     }
 
@@ -110,19 +110,16 @@ impl Meter {
     fn read_event(&mut self) -> Result<(), Error> {
         match (self.decoder.event(), &mut self.head) {
             (Event::MessageStart(start), None) => {
-                let mut message = start.message.clone();
-                message.content = Vec::new();
-                message.extra = Default::default();
-                self.head = Some(Head::new(message));
+                self.head.insert(Head::new(start)).trim();
             }
             (Event::MessageDelta(delta), Some(head)) => {
                 head.overlay(&delta)?;
-                head.message.extra = Default::default();
+                head.trim();
                 self.unmeasured += self.decoder.data().map_or(0, <[u8]>::len);
                 // Measuring only now and then keeps the work linear.
                 if self.unmeasured > MAX_USAGE_BYTES {
                     self.unmeasured = 0;
-                    if head.message.usage.to_json().len() > MAX_USAGE_BYTES {
+                    if head.message().usage.to_json().len() > MAX_USAGE_BYTES {
                         let what = format!("the usage is larger than {MAX_USAGE_BYTES} bytes");
                         return Err(Error::new(ErrorKind::Limit, what));
                     }

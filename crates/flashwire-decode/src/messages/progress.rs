@@ -25,7 +25,8 @@ impl Progress {
                 None => {
                     self.id = Some(start.message.id.clone());
                     self.has_content = !start.message.content.is_empty();
-                    if start.message.stop_reason.is_some() {
+                    if start.message.stop_reason.as_ref().is_some_and(|it| !it.as_str().is_empty())
+                    {
                         self.reason = Reason::InStart;
                     }
                 }
@@ -40,12 +41,13 @@ impl Progress {
                 let kind = event.kind();
                 return Err(Error::malformed(format_args!("{kind} came before message_start")));
             }
-            Event::MessageDelta(event) if event.delta.stop_reason.is_some() => {
+            Event::MessageDelta(event) if event.stop_reason().is_some() => {
                 self.reason = Reason::InDelta;
             }
             Event::MessageStop(_) => self.stopped = true,
             Event::BlockDelta(delta) if delta.delta.piece().is_some() => self.content_came(),
-            Event::BlockStart(_) => self.content_came(),
+            // Whatever reason came before, this block has yet to end.
+            Event::BlockStart(_) => (self.has_content, self.reason) = (true, Reason::None),
             _ => {}
         }
         Ok(())

@@ -41,7 +41,10 @@ impl Parser {
     #[inline]
     pub fn push(&mut self, fragment: impl AsRef<[u8]>) -> Result<(), Error> {
         self.read(fragment.as_ref());
-        self.error.map_or(Ok(()), Err)
+        match &self.error {
+            None => Ok(()),
+            Some(error) => Err(*error),
+        }
     }
 
     /// The value so far, in constant time. `None` until any of it can be shown.
@@ -78,6 +81,7 @@ impl Parser {
         Ok(Document { tree: self.tree })
     }
 
+    #[inline]
     fn read(&mut self, input: &[u8]) {
         self.mark = Mark::new(&self.tree);
         if self.error.is_some() {
@@ -85,13 +89,33 @@ impl Parser {
         }
         let mut at = 0;
         let result = match u32::try_from(self.offset.saturating_add(input.len())) {
-            Ok(_) => self.tokens(input, &mut at),
+            Ok(_) => self.resume(input, &mut at),
             Err(_) => Err(Cause::TooLong),
         };
         self.offset += at;
         if let Err(cause) = result {
             self.error = Some(Error { cause, offset: self.offset });
         }
+    }
+
+    /// Most fragments lie inside one long string, and need none of the rest of the grammar.
+    #[inline(always)]
+    fn resume(&mut self, input: &[u8], at: &mut usize) -> Result<(), Cause> {
+        if matches!(self.state, State::InString) {
+            self.string(input, at)?;
+        }
+        if *at < input.len() {
+            let result;
+            (*at, result) = self.read_tokens(input, *at);
+            return result;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn read_tokens(&mut self, input: &[u8], mut at: usize) -> (usize, Result<(), Cause>) {
+        let result = self.tokens(input, &mut at);
+        (at, result)
     }
 
     #[inline(always)]

@@ -186,6 +186,11 @@ impl Parser {
         self.scanner.after_cr = ends_in_cr;
     }
 
+    /// After `advance` has returned `false`: the start of the frame that has yet to end.
+    pub(crate) fn unfinished(&self) -> &[u8] {
+        self.input.window()
+    }
+
     /// Leaves the current frame to [`take_unread`](Self::take_unread).
     pub(crate) fn put_back(&mut self) {
         self.frame_len = 0;

@@ -33,6 +33,7 @@ fn every_spelling_of_a_reply_gives_its_text() {
         format!("{}{}{}", frame(json!({"type": "ping"})), start(), hello()),
         format!("{}data: {{\"ind\n\n<html>\n\n{}data: {{", hello(), say(0, "late")),
         [open(), reason("end_turn")].concat(),
+        open() + &frame(json!({"type": "message_delta", "stop_reason": "end_turn"})),
         [open(), reason("end_turn"), "data: [DONE]".into()].concat(),
         [open(), "event: message_stop\ndata: {}\n\n".into()].concat(),
         JSON.to_owned(),
@@ -49,7 +50,8 @@ fn every_spelling_of_a_reply_gives_its_text() {
 fn a_failure_keeps_what_came_before_it() {
     use ErrorKind::*;
     let not_utf8 = say(0, "@").bytes().map(|byte| if byte == b'@' { 0xff } else { byte }).collect();
-    let cases: [(Vec<u8>, _); 15] = [
+    let cases: [(Vec<u8>, _); 16] = [
+        (reason("").into(), Truncated),
         (vec![], Truncated),
         (end(0).into(), Truncated),
         ("data: [DONE]\n\n".into(), Truncated),
@@ -151,6 +153,17 @@ fn surrogates_are_joined_or_replaced() {
 }
 
 #[test]
+fn a_call_with_no_input_is_incomplete_wherever_the_reply_may_have_been_cut() {
+    let body =
+        json!({"type": "message", "content": [call("a", json!({}))], "stop_reason": "max_tokens"});
+    assert_eq!(check(body.to_string()).message["content"], json!([incomplete("a", "")]));
+
+    let late = check([start(), reason("end_turn"), begin(0, call("a", json!({})))].concat());
+    assert_eq!(late.failure, Some(ErrorKind::Truncated));
+    assert_eq!(late.message["content"], json!([incomplete("a", "")]));
+}
+
+#[test]
 fn a_json_body_accumulates_to_exactly_itself() {
     let body = r#"{"id":"m","type":"message","role":"assistant","model":"x","content":[
         {"type":"thinking","thinking":"t","signature":"s"},{"type":"future","x":[1]},
@@ -189,6 +202,27 @@ fn an_event_keeps_its_own_json_and_unknown_members() {
         assert_eq!((&*decoder.json(), decoder.event().text()), (data, Some(text)));
     }
     assert_eq!(decoder.event().to_json(), extended);
+}
+
+#[test]
+fn a_layout_serves_a_new_block_only_with_its_own_index() {
+    let spellings = [
+        r#"{"type":"content_block_delta","index":#,"delta":{"type":"text_delta","text":"@"}}"#,
+        r#"{"type":"content_block_delta","delta":{"text":"@","type":"text_delta"},"index":# }"#,
+        r#"{"type":"content_block_delta","index":#,"delta":{"type":"text_delta","text":"@"},"index":1}"#,
+    ];
+    for (spelling, wanted) in
+        spellings.into_iter().zip([["aad", "bb", "cc"], ["aad", "bb", "cc"], ["aabbccd", "", ""]])
+    {
+        let piece = |index: &str, text| {
+            format!("data: {}\n\n", spelling.replace('#', index).replace('@', text))
+        };
+        let block = |index: u64, piece_text| {
+            begin(index, text("")) + &piece(&index.to_string(), piece_text).repeat(2)
+        };
+        let got = check(reply(&[block(1, "a"), block(2, "b"), block(10, "c"), piece("1", "d")]));
+        assert_eq!(got.message["content"], json!(wanted.map(text)));
+    }
 }
 
 #[test]

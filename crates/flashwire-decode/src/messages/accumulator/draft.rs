@@ -1,6 +1,6 @@
 //! One block while it is being built, and how it is settled.
 
-use std::{mem, sync::Arc};
+use std::sync::Arc;
 
 use flashwire_protocol::{Block, BlockStart, Citation, Extra, Json, ParseError, Unknown};
 
@@ -183,6 +183,6 @@ fn read_input(raw: &str, block: usize, notes: &mut Anomalies) -> Result<Option<J
     Ok(Some(input))
 }
 
-fn append(text: &mut String, mut more: String) {
-    if text.is_empty() { mem::swap(text, &mut more) } else { text.push_str(&more) }
+fn append(text: &mut String, more: String) {
+    if text.is_empty() { *text = more } else { text.push_str(&more) }
 }

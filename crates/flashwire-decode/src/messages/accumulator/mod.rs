@@ -1,6 +1,6 @@
 pub(super) mod draft;
 
-use std::{collections::BTreeMap, mem, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use flashwire_protocol::{BlockDelta, BlockStart, Delta, Event, Message, StopReason, Usage};
 
@@ -65,7 +65,7 @@ impl Accumulator {
 
     /// The usage so far, once the message has begun.
     pub fn usage(&self) -> Option<&Usage> {
-        self.head.as_ref().map(|head| &head.message.usage)
+        self.head.as_ref().map(|head| &head.message().usage)
     }
 
     /// Gives the message, after a body that ended cleanly.
@@ -104,12 +104,10 @@ impl Accumulator {
         match event {
             _ if was_stopped => {}
             Event::MessageStart(start) if self.head.is_none() => {
-                let mut message = start.message.clone();
-                let content = mem::take(&mut message.content);
-                self.head = Some(Head::new(message));
                 self.charge(len())?;
-                for block in content {
-                    self.add(Draft::unannounced(block))?;
+                self.head = Some(Head::new(Arc::clone(start)));
+                for block in &start.message.content {
+                    self.add(Draft::unannounced(block.clone()))?;
                 }
             }
             Event::BlockStart(start) => {
@@ -168,7 +166,10 @@ impl Accumulator {
             if target.field == Field::Signature {
                 self.drafts[position].signature = Some(piece.text.as_ref().to_owned());
             } else {
-                self.drafts[position].grown.push_str(&piece.text);
+                let grown = &mut self.drafts[position].grown;
+                // This spares a short block its first few reallocations.
+                grown.reserve(piece.text.len().max(128));
+                grown.push_str(&piece.text);
                 self.hot = Some((target, position));
             }
             return Ok(());
@@ -232,14 +233,16 @@ impl Accumulator {
     }
 
     fn settle(&mut self, in_partial: bool) -> (Option<Message>, Option<Error>) {
-        let Some(Head { mut message, .. }) = self.head.take() else { return (None, None) };
+        let Some(mut message) = self.head.take().map(Head::into_message) else {
+            return (None, None);
+        };
         let out_of_tokens = matches!(
             message.stop_reason,
             Some(StopReason::MaxTokens | StopReason::ContextWindowExceeded)
         );
         let count = self.drafts.len();
         let mut failure = None;
-        message.content.reserve_exact(count);
+        message.content = Vec::with_capacity(count);
         for (position, draft) in self.drafts.drain(..).enumerate() {
             let at_cut = out_of_tokens && position + 1 == count;
             let place = Place { position, in_partial, at_cut };

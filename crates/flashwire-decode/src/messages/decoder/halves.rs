@@ -30,6 +30,7 @@ impl Halves {
         let mut unescaper = Unescaper::default();
         unescaper.high = self.0.remove(&target);
         text.clear();
+        text.reserve(256);
         // The general parser has checked that the string does not end inside an escape.
         unescaper
             .run(escaped.as_bytes(), 0, text)
@@ -47,7 +48,7 @@ impl Halves {
             _ if self.0.is_empty() => return Vec::new(),
             Event::BlockStart(start) => start.index,
             Event::BlockStop(stop) => stop.index,
-            Event::MessageDelta(event) if event.delta.stop_reason.is_some() => {
+            Event::MessageDelta(event) if event.stop_reason().is_some() => {
                 return self.abandon_all();
             }
             Event::MessageStop(_) => return self.abandon_all(),

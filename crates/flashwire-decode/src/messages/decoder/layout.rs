@@ -3,7 +3,8 @@
 //! A layout is only ever copied from a frame that the general parser read, and a match differs from
 //! that frame in two places alone: the inside of the string, which the unescaper checks, and the
 //! number of spaces before the last brace, which JSON ignores. Neither can hold a line end. So the
-//! general parser would read the match as it read the original, but for the text.
+//! general parser would read the match as it read the original, but for the text. The one edit that a
+//! layout gets is to have its index overwritten by that of a new block.
 
 use std::ops::Range;
 
@@ -30,6 +31,13 @@ impl Layouts {
         Some(self.0[0].target)
     }
 
+    /// Rewrites the layouts for a block that has begun, whose deltas will likely have one of them.
+    pub(super) fn expect(&mut self, index: u64) {
+        for layout in &mut self.0 {
+            layout.renumber(index);
+        }
+    }
+
     /// Learns from a delta whose escaped string is the slice `string` of the frame's data.
     pub(super) fn learn(&mut self, frame: &Frame<'_>, string: &[u8], target: Target) -> Option<()> {
         let data = frame.data_bytes()?;
@@ -50,6 +58,13 @@ impl Layouts {
         layout.name.extend_from_slice(frame.name_bytes().unwrap_or_default());
         layout.data.set(&[before], &closing[..closing.len() - padding], &[end]);
         layout.learn_envelope(frame, data);
+        // If the index accounts for every digit, then the digits are the index.
+        let bytes = &layout.data.bytes;
+        let digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count();
+        layout.index_at = bytes
+            .iter()
+            .position(u8::is_ascii_digit)
+            .filter(|_| digits == count_digits(target.index));
         self.0.insert(0, layout);
         Some(())
     }
@@ -64,12 +79,14 @@ pub(super) struct Layout {
     frame: Pattern,
     /// How many of the frame's bytes come before and after its data.
     margins: (usize, usize),
+    /// Where the index is in `data`, if that is certain.
+    index_at: Option<usize>,
 }
 
 impl Layout {
     fn new(target: Target) -> Self {
         let (name, data, frame, margins) = Default::default();
-        Self { target, name, data, frame, margins }
+        Self { target, name, data, frame, margins, index_at: None }
     }
 
     /// Matches a frame at the start of `bytes`. Returns its length, leaving its string in `text`.
@@ -81,6 +98,22 @@ impl Layout {
     /// The data of a frame that [`match_frame`](Self::match_frame) took.
     pub(super) fn data_of<'a>(&self, raw: &'a [u8]) -> &'a [u8] {
         &raw[self.margins.0..raw.len() - self.margins.1]
+    }
+
+    fn renumber(&mut self, index: u64) {
+        let len = count_digits(index);
+        let Some(at) = self.index_at.filter(|_| len == count_digits(self.target.index)) else {
+            return;
+        };
+        let digits = &mut self.data.bytes[at..at + len];
+        let mut rest = index;
+        for digit in digits.iter_mut().rev() {
+            (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+        }
+        if self.frame.head != 0 {
+            self.frame.bytes[self.margins.0 + at..][..len].copy_from_slice(digits);
+        }
+        self.target.index = index;
     }
 
     fn learn_envelope(&mut self, frame: &Frame<'_>, data: &[u8]) {
@@ -174,6 +207,10 @@ fn count_spaces(bytes: &[u8], at: usize) -> usize {
         0 => bytes[at..].iter().take_while(|&&byte| byte == b' ').count(),
         _ => others.trailing_zeros() as usize / 8,
     }
+}
+
+fn count_digits(number: u64) -> usize {
+    number.checked_ilog10().unwrap_or(0) as usize + 1
 }
 
 /// Where `part` lies in `whole`, if it is a slice of it.

@@ -7,6 +7,7 @@ use std::{borrow::Cow, mem};
 
 use bytes::Bytes;
 use flashwire_protocol::{ErrorKind, Event, Extra};
+use memchr::memmem;
 
 use self::{
     body::{Foreign, Format, read_message},
@@ -180,6 +181,16 @@ impl Decoder {
     /// Whether the body is JSON, and not an event stream.
     pub fn is_json(&self) -> bool {
         self.format == Format::Json
+    }
+
+    /// After `advance` has returned `false`: whether part of a JSON body has come, or of an event
+    /// that is plainly more than a ping or a comment. A slow reply is then not a stalled one.
+    pub fn is_inside_event(&self) -> bool {
+        // Long enough to hold the word, in either line of a ping.
+        let start = self.frames.unfinished().first_chunk::<32>().map(|start| start.trim_ascii());
+        let is_news =
+            |start: &[u8]| !start.starts_with(b":") && memmem::find(start, b"ping").is_none();
+        self.is_json() || start.is_some_and(is_news)
     }
 
     /// The oddities that were tolerated in reading the events.

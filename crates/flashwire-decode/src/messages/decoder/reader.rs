@@ -43,7 +43,7 @@ impl Reader {
             };
         }
         if self.progress.stopped {
-            if let Ok(event) = parse(frame, data) {
+            if let Some(Ok(event)) = to_str(data).map(|json| parse(frame, json)) {
                 self.progress.observe(&event)?;
             }
             return Ok(None);
@@ -73,12 +73,14 @@ impl Reader {
         data: &[u8],
         cut: bool,
     ) -> Result<Option<Target>, Error> {
-        let event = parse(frame, data);
+        let json =
+            to_str(data).ok_or_else(|| Error::malformed("an event is not UTF-8").quoting(data))?;
+        let event = parse(frame, json);
         // A delta's own string is not mended here: its lone half may yet find its partner.
         if !event.as_ref().is_ok_and(is_plain_delta)
-            && let Some(mended) = to_str(data).and_then(replace_lone_surrogates)
+            && let Some(mended) = replace_lone_surrogates(json)
         {
-            let mut mended = parse(frame, mended.as_bytes())?;
+            let mut mended = parse(frame, &mended)?;
             if let Some(original) = event.as_ref().ok().and_then(text_of) {
                 mended = with_text(&mended, original);
             }
@@ -110,6 +112,9 @@ impl Reader {
             self.ready.push_back(with_text(&event, &self.text).into_owned());
             return Ok(None);
         }
+        if let Event::BlockStart(start) = &event {
+            self.layouts.expect(start.index);
+        }
         let abandoned = self.halves.abandon_before(&event);
         self.abandon(abandoned);
         self.ready.push_back(event.into_owned());
@@ -117,11 +122,9 @@ impl Reader {
     }
 }
 
-fn parse<'a>(frame: &Frame<'_>, data: &'a [u8]) -> Result<Event<'a>, Error> {
-    let text =
-        to_str(data).ok_or_else(|| Error::malformed("an event is not UTF-8").quoting(data))?;
-    Event::from_frame_escaped(frame.name().as_deref(), text)
-        .map_err(|error| Error::unreadable("an event", &error).quoting(data))
+fn parse<'a>(frame: &Frame<'_>, json: &'a str) -> Result<Event<'a>, Error> {
+    Event::from_frame_escaped(frame.name().as_deref(), json)
+        .map_err(|error| Error::unreadable("an event", &error).quoting(json.as_bytes()))
 }
 
 /// Whether an event is an index and a string, and nothing more.
