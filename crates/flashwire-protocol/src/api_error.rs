@@ -47,7 +47,9 @@ impl ApiError {
             &report["detail"],
         ];
         let message = words.into_iter().find_map(text).unwrap_or(body);
-        let (said, appended_id) = split_request_id(message);
+        // In JSON that is cut, framed as an event or otherwise unreadable, a quote ends the message.
+        let quoted = body.rfind(")\"").filter(|_| root.is_null()).map(|end| &body[..=end]);
+        let (said, appended_id) = split_request_id(quoted.unwrap_or(message));
         let codes = [
             &base["status_code"],
             &error["code"],

@@ -1,5 +1,7 @@
 //! Content blocks, which requests and replies share.
 
+use serde_json::json;
+
 use crate::wire::{json_text, record, tagged};
 use crate::{CacheControl, Content, Extra, Json, Media, Source};
 
@@ -192,6 +194,13 @@ record! {
     }
 }
 
+impl ToolUse {
+    /// Whether it stands in a history for a call that was incomplete, and so must never be run.
+    pub fn was_incomplete(&self) -> bool {
+        self.input.as_str().starts_with(r#"{"incomplete_json":"#)
+    }
+}
+
 record! {
     /// The answer to a call.
     pub struct ToolResult {
@@ -221,6 +230,19 @@ record! {
         pub name: String = Required("name"),
         /// The input as far as it came, unrepaired.
         pub partial_json: String = Lenient("partial_json"),
+    }
+}
+
+impl IncompleteToolUse {
+    /// The call as a server takes it back, which [`ToolUse::was_incomplete`] recognises.
+    pub(crate) fn wrapped(&self) -> ToolUse {
+        let input = json!({ "incomplete_json": self.partial_json }).into();
+        ToolUse {
+            id: self.tool_use_id.clone(),
+            name: self.name.clone(),
+            input,
+            ..ToolUse::default()
+        }
     }
 }
 

@@ -97,7 +97,8 @@ impl ModelLimits {
         }
         match source {
             Source::Base64(InlineSource { fps, .. }) | Source::Url(UrlSource { fps, .. }) => {
-                within(&format_args!("{at}.source.fps"), fps.map(Number::get), &self.fps)
+                let field = format_args!("{at}.source.fps");
+                within(&field, finite(&field, *fps)?, &self.fps)
             }
             _ => Ok(()),
         }
@@ -129,8 +130,8 @@ impl Request {
             return Err(InvalidRequest::new(&"messages", "there must be at least one".to_owned()));
         }
         within(&"max_tokens", self.max_tokens, &limits.max_tokens)?;
-        within(&"temperature", self.temperature.map(Number::get), &limits.temperature)?;
-        within(&"top_p", self.top_p.map(Number::get), &limits.top_p)?;
+        within(&"temperature", finite(&"temperature", self.temperature)?, &limits.temperature)?;
+        within(&"top_p", finite(&"top_p", self.top_p)?, &limits.top_p)?;
         one_of("thinking.type", self.thinking.as_ref().map(|it| &it.kind), limits.thinking)?;
         one_of(
             "tool_choice.type",
@@ -223,13 +224,22 @@ fn check_calls(turns: &[Turn]) -> Result<(), InvalidRequest> {
     Ok(())
 }
 
+/// JSON has no other numbers.
+fn finite(field: &dyn Display, number: Option<Number>) -> Result<Option<f64>, InvalidRequest> {
+    match number.map(Number::get) {
+        Some(value) if !value.is_finite() => {
+            Err(InvalidRequest::new(field, format!("{value} is not a finite number")))
+        }
+        value => Ok(value),
+    }
+}
+
 fn within<T: PartialOrd + Display>(
     field: &dyn Display,
     value: Option<T>,
     range: &RangeInclusive<T>,
 ) -> Result<(), InvalidRequest> {
     let problem = match value {
-        Some(value) if value.partial_cmp(&value).is_none() => "is not a number".to_owned(),
         Some(value) if !range.contains(&value) => {
             format!("{value} is outside this model's range, {} to {}", range.start(), range.end())
         }

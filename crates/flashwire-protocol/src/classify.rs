@@ -19,16 +19,19 @@ impl<'a> Evidence<'a> {
         let status = self.status.filter(|status| *status >= 300).or_else(|| {
             codes().filter_map(|code| code.parse().ok()).find(|status| (400..600).contains(status))
         });
+        let formal = match (self.error_type.and_then(by_type), status.map(by_status)) {
+            // These two types are catch-alls. Gateways give the first for a wrong key or path, and
+            // to retry the second after a gateway's timeout could pay twice.
+            (Some(InvalidRequest), Some(exact @ (Authentication | NotFound))) => exact,
+            (Some(Server), Some(Timeout)) => Timeout,
+            (by_type, by_status) => by_type.or(by_status).unwrap_or(Server),
+        };
         let kind = match (known, by_wording(&self.message.to_lowercase())) {
             (Some((InvalidRequest, _)), Some(ContextOverflow)) => ContextOverflow,
-            (Some((kind, _)), _) | (None, Some(kind)) => kind,
-            (None, None) => match (self.error_type.and_then(by_type), status.map(by_status)) {
-                // These two types are catch-alls. EvoLink gives the first for a wrong path, and to
-                // retry the second after a gateway's timeout could pay twice.
-                (Some(InvalidRequest), Some(NotFound)) => NotFound,
-                (Some(Server), Some(Timeout)) => Timeout,
-                (by_type, by_status) => by_type.or(by_status).unwrap_or(Server),
-            },
+            (Some((kind, _)), _) => kind,
+            // A rate limit can be one on long contexts.
+            (None, Some(ContextOverflow)) if formal == RateLimit => RateLimit,
+            (None, by_wording) => by_wording.unwrap_or(formal),
         };
         (kind, known.map(|(_, code)| code).or_else(|| codes().next()))
     }
@@ -130,17 +133,23 @@ fn by_wording(message: &str) -> Option<ErrorKind> {
         "input too long",
         "context is too long",
         "context too long",
+        "maximum prompt length",
+        "exceeded model token limit",
+    ];
+    const CONTEXT: &[&str] = &[
         "context window",
         "context length",
         "context size",
         "context limit",
         "maximum context",
-        "maximum prompt length",
-        "exceeded model token limit",
-        "上下文长度",
+        "上下文",
     ];
+    const PASSED: &[&str] =
+        &["exceed", "too ", "maximum", "limit", "larger", "longer", "overflow", "超"];
+
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-    says(NO_CREDIT).then_some(Quota).or_else(|| says(TOO_LONG).then_some(ContextOverflow))
+    let too_long = says(TOO_LONG) || (says(CONTEXT) && says(PASSED));
+    says(NO_CREDIT).then_some(Quota).or(too_long.then_some(ContextOverflow))
 }
 
 fn by_type(error_type: &str) -> Option<ErrorKind> {

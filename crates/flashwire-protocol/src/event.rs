@@ -1,6 +1,6 @@
 //! The events of a streamed reply.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserializer;
 
@@ -111,11 +111,12 @@ impl<'a> Event<'a> {
 
     /// The text that this event adds to the answer.
     ///
-    /// That is a text delta's, or the text that a block already has at its start.
+    /// That is a text delta's, or the text that a block or the message already has at its start.
     #[inline]
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::BlockDelta(BlockDelta { delta: Delta::Text(piece), .. }) => Some(&piece.text),
+            Self::MessageStart(start) => start.joined()[0],
             Self::BlockStart(start) => {
                 start.content_block.as_text().filter(|text| !text.is_empty())
             }
@@ -128,6 +129,7 @@ impl<'a> Event<'a> {
     pub fn thinking(&self) -> Option<&str> {
         match self {
             Self::BlockDelta(BlockDelta { delta: Delta::Thinking(piece), .. }) => Some(&piece.text),
+            Self::MessageStart(start) => start.joined()[1],
             Self::BlockStart(start) => match &start.content_block {
                 Block::Thinking(block) if !block.thinking.is_empty() => Some(&block.thinking),
                 _ => None,
@@ -254,6 +256,32 @@ record! {
         /// The reply so far, usually with no content and placeholders for its usage.
         pub message: Message = Required("message"),
     }
+    private joined: Joined;
+}
+
+impl MessageStart {
+    /// The text and the thinking that the message begins with.
+    #[cold]
+    fn joined(&self) -> [Option<&str>; 2] {
+        let parts = self.joined.0.get_or_init(|| [self.message.text(), self.message.thinking()]);
+        parts.each_ref().map(|part| Some(part.as_str()).filter(|part| !part.is_empty()))
+    }
+}
+
+/// Keeps several blocks' text in one piece, for an event to lend out. It is no part of the value.
+#[derive(Default)]
+pub(crate) struct Joined(OnceLock<[String; 2]>);
+
+impl Clone for Joined {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl PartialEq for Joined {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 record! {
@@ -281,6 +309,14 @@ record! {
         pub delta: MessageChanges = Lenient("delta"),
         /// The usage so far.
         pub usage: Option<Usage> = Optional("usage"),
+    }
+}
+
+impl MessageDelta {
+    /// The stop reason, from inside the `delta` or from beside it. An empty name is no reason.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        let beside = || self.extra.get("stop_reason")?.deserialize_into().ok();
+        self.delta.stop_reason.clone().or_else(beside).filter(|reason| !reason.as_str().is_empty())
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use serde_json::json;
-
 use crate::wire::{Context, json_text, names, record, set_raw};
 use crate::{Block, MessageDelta, ParseError, Role, ToolUse, Turn, Usage};
 
@@ -44,10 +42,8 @@ impl Message {
     /// Fails if the budget, the context window, a refusal or the server cut the reply short.
     /// [`text`](Self::text) gives what came all the same.
     pub fn answer(&self) -> Result<String, CutShort> {
-        match &self.stop_reason {
-            Some(reason) if reason.why_cut_short().is_some() => Err(CutShort(reason.clone())),
-            _ => Ok(self.text()),
-        }
+        self.stop_reason.iter().try_for_each(StopReason::check)?;
+        Ok(self.text())
     }
 
     /// All of the text, joined, whether or not the model finished.
@@ -82,10 +78,7 @@ impl Message {
         let kept = self.content.iter().filter(|block| block.as_text() != Some(""));
         let mut blocks: Vec<Block> = kept
             .map(|block| match block {
-                Block::IncompleteToolUse(call) => {
-                    let input = json!({ "incomplete_json": call.partial_json });
-                    Block::tool_use(&call.tool_use_id, &call.name, input)
-                }
+                Block::IncompleteToolUse(call) => Block::ToolUse(call.wrapped()),
                 whole => whole.clone(),
             })
             .collect();
@@ -94,7 +87,7 @@ impl Message {
     }
 
     /// Has `content`, `usage`, `text`, `thinking` and `input` written as empty values where the
-    /// server gave `null` or nothing.
+    /// server gave `null` or nothing. A decoder does this last.
     pub fn spell_out(&mut self) {
         self.spell_out_member("content");
         self.spell_out_member("usage");
@@ -109,15 +102,14 @@ impl Message {
     ///
     /// Fails if a field of the message is given with the wrong type.
     pub fn overlay(&mut self, event: &MessageDelta) -> Result<(), ParseError> {
-        let mut cx = Context::default();
+        let (mut cx, earlier_reason) = (Context::default(), self.stop_reason.clone());
         for (name, value) in event.extra.iter().chain(event.delta.extra.iter()) {
             if !value.is_null() && !matches!(name, "type" | "content") {
                 set_raw(self, name, value.as_str(), &mut cx).map_err(|error| cx.explain(&error))?;
             }
         }
-        if event.delta.stop_reason.is_some() {
-            self.stop_reason.clone_from(&event.delta.stop_reason);
-        }
+        self.stop_reason =
+            event.stop_reason().or(earlier_reason).or(event.delta.stop_reason.clone());
         if event.delta.stop_sequence.is_some() {
             self.stop_sequence.clone_from(&event.delta.stop_sequence);
         }
@@ -144,20 +136,45 @@ names! {
         Refusal = "refusal",
         /// It filled the context window.
         ContextWindowExceeded = "model_context_window_exceeded",
+        /// The server paused to summarise the history. Send the reply back to go on.
+        Compaction = "compaction",
+        /// The server's own time limit passed.
+        ServerTimeout = "server_timeout",
+        /// The reply left its schema. It is to be discarded, and its calls not run.
+        SchemaEnforcementFailed = "schema_enforcement_failed",
     }
 }
 
 impl StopReason {
+    /// Whether the server wants the reply sent back, so that it can go on.
+    pub fn is_pause(&self) -> bool {
+        matches!(self, Self::PauseTurn | Self::Compaction)
+    }
+
+    /// Checks that the model stopped of its own accord.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the budget, the context window, a refusal or the server stopped it.
+    pub fn check(&self) -> Result<(), CutShort> {
+        self.why_cut_short().map_or(Ok(()), |_| Err(CutShort(self.clone())))
+    }
+
     fn why_cut_short(&self) -> Option<&'static str> {
-        Some(match self.as_str() {
-            "max_tokens" => "the token budget ran out; raise max_tokens or lower the effort",
-            "refusal" => "the model declined to go on",
-            "model_context_window_exceeded" => "the context window is full; shorten the history",
-            "pause_turn" | "compaction" => {
-                "the server paused the turn; send the reply back to go on"
+        const BUDGET: &str = "the token budget ran out; raise max_tokens or lower the effort";
+
+        Some(match self {
+            Self::MaxTokens => BUDGET,
+            Self::Refusal => "the model declined to go on",
+            Self::ContextWindowExceeded => "the context window is full; shorten the history",
+            Self::ServerTimeout => "the server's time limit passed",
+            Self::SchemaEnforcementFailed => "the server could not keep the reply to the schema",
+            _ if self.is_pause() => "the server paused the turn; send the reply back to go on",
+            // Gateways pass on the names that other protocols have for the same things.
+            Self::Other(name) if name == "length" => BUDGET,
+            Self::Other(name) if matches!(&**name, "content_filter" | "sensitive" | "error") => {
+                "the server stopped the model"
             }
-            "server_timeout" => "the server's time limit passed",
-            "schema_enforcement_failed" => "the server could not keep the reply to the schema",
             _ => return None,
         })
     }

@@ -76,10 +76,10 @@ fn split(block: &Block, delta_len: usize) -> (Block, Vec<Delta<'_>>) {
             (Block::Thinking(opening), thinking.chain(signature).collect())
         }
         Block::ToolUse(call) => {
-            (Block::ToolUse(without_input(call)), input_deltas(call.input.as_str()))
+            (Block::ToolUse(without_input(call)), input_deltas(beyond_start(&call.input)))
         }
         Block::ServerToolUse(call) => {
-            (Block::ServerToolUse(without_input(call)), input_deltas(call.input.as_str()))
+            (Block::ServerToolUse(without_input(call)), input_deltas(beyond_start(&call.input)))
         }
         Block::IncompleteToolUse(call) => {
             let opening = Block::tool_use(&call.tool_use_id, &call.name, Json::default());
@@ -87,6 +87,11 @@ fn split(block: &Block, delta_len: usize) -> (Block, Vec<Delta<'_>>) {
         }
         whole => (whole.clone(), Vec::new()),
     }
+}
+
+/// An empty input is whole in its block's start. As a delta, it would hide that the budget cut the call.
+fn beyond_start(input: &Json) -> &str {
+    if input.as_str() == "{}" { "" } else { input.as_str() }
 }
 
 fn pieces(mut text: &str, len: usize) -> impl Iterator<Item = Piece<'_>> {

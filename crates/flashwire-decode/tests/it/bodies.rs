@@ -88,6 +88,7 @@ fn a_body_without_a_message_names_its_fault() {
         ("eve", Truncated, "before a message began"),
         (&JSON[..40], Truncated, "middle of its JSON"),
         ("<html>\n\n<h1>Bad\u{1b} gateway</h1>", Malformed, r"<html> <h1>Bad\u{1b} gateway"),
+        (&format!("<{} sk-0123456789", "x".repeat(190)), Malformed, "x…"),
         ("OK", Malformed, "OK"),
         ("[1]", Malformed, "[1]"),
         ("{}", Malformed, "not a message"),

@@ -9,6 +9,7 @@ macro_rules! record {
         pub struct $name:ident $(<$lifetime:lifetime>)? {
             $($(#[$field_meta:meta])* pub $field:ident: $type:ty = $presence:ident($key:literal),)*
         }
+        $(private $private:ident: $private_type:ty;)?
     ) => {
         $(#[$meta])*
         #[derive(Clone, Default, PartialEq)]
@@ -17,6 +18,7 @@ macro_rules! record {
             /// The members that have no field of their own.
             pub extra: $crate::Extra,
             pub(crate) spelling: $crate::wire::Spelling,
+            $(pub(crate) $private: $private_type,)?
         }
 
         const _: () = {

@@ -26,6 +26,10 @@ fn code_comes_before_wording_before_type_before_status() {
         (400, typed("invalid_request_error", "Your credit balance is too low"), Quota),
         (502, typed("upstream_error", "load balancer: context deadline exceeded"), Server),
         (429, typed("rate_limit_error", "reduce the prompt length"), RateLimit),
+        (429, typed("rate_limit_error", "rate limit for long context window requests"), RateLimit),
+        (500, typed("api_error", "failed to allocate context window"), Server),
+        (500, typed("api_error", "maximum context length exceeded"), ContextOverflow),
+        (401, typed("invalid_request_error", "Incorrect API key"), Authentication),
         (500, typed("overloaded_error", "busy"), Overloaded),
         (500, typed("invalid_request_error", "bad"), InvalidRequest),
         (404, typed("invalid_request_error", "no such path"), NotFound),
@@ -68,6 +72,17 @@ fn a_body_that_says_nothing_leaves_it_to_the_status() {
             let error = ApiError::new(Some(status), body);
             assert_eq!((error.kind(), error.message()), (kind, body));
         }
+    }
+}
+
+#[test]
+fn a_code_is_found_in_a_body_that_cannot_be_parsed() {
+    for body in [
+        r#"{"error":{"message":"x\ud83e (1027)"}}"#,
+        r#"{"error":{"message":"x (1027) (request id: r)","ty"#,
+        "event: error\ndata: {\"error\":{\"message\":\"x (1027)\"}}\n\n",
+    ] {
+        assert_eq!(ApiError::new(Some(500), body).kind(), ContentFilter, "{body}");
     }
 }
 

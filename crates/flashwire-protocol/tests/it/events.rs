@@ -54,6 +54,14 @@ fn a_frames_name_only_stands_in_for_a_missing_type() {
 }
 
 #[test]
+fn text_that_comes_in_a_start_is_not_missed() {
+    let blocks = r#"[{"type":"thinking","thinking":"t"},{"type":"text","text":"a"},{"type":"text","text":"b"}]"#;
+    let data = format!(r#"{{"type":"message_start","message":{{"content":{blocks}}}}}"#);
+    let event = Event::from_json(&data).unwrap();
+    assert_eq!((event.text(), event.thinking()), (Some("ab"), Some("t")));
+}
+
+#[test]
 fn delta_text_borrows() {
     let data = r#"{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"a\ud83e"}}"#;
     let Event::BlockDelta(event) = Event::from_frame_escaped(None, data).unwrap() else { panic!() };

@@ -47,6 +47,8 @@ fn only_a_finished_reply_has_an_answer() {
         ("stop_sequence", true),
         ("future_reason", true),
         ("max_tokens", false),
+        ("length", false),
+        ("content_filter", false),
         ("refusal", false),
         ("pause_turn", false),
         ("model_context_window_exceeded", false),

@@ -1,4 +1,6 @@
-use flashwire_protocol::{Block, Json, Message, Request, Source, StopReason, Turn};
+use flashwire_protocol::{
+    Block, Json, Message, Request, Source, StopReason, ThinkingConfig, ToolChoice, Turn,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -68,6 +70,17 @@ fn tool_input_keeps_its_order_and_numbers_and_loses_its_line_breaks() {
         Block::from_json(text).unwrap().to_json(),
         r#"{"type":"tool_use","id":"c","name":"t","input":{"z":123456789012345678901234567890,"a":[1.10,"x \" y"]}}"#
     );
+}
+
+#[test]
+fn the_builders_write_the_documented_fields() {
+    let request = Request::new("m").user_id("u").thinking(ThinkingConfig::budget(1024));
+    let request = request.tool_choice(ToolChoice::tool("t")).top_p(0.5).assistant("So");
+    let wanted = json!({
+        "model": "m", "metadata": {"user_id": "u"}, "thinking": {"type": "enabled", "budget_tokens": 1024},
+        "tool_choice": {"type": "tool", "name": "t"}, "top_p": 0.5, "messages": [{"role": "assistant", "content": "So"}],
+    });
+    assert_eq!(value(&request.to_json()), wanted);
 }
 
 #[test]
