@@ -80,7 +80,13 @@ impl Transport {
                 Connection::Http1(socket) => {
                     let proxy = self.connector.forwarding_proxy(home.origin());
                     let reused_at = may_be_stale.then(Instant::now);
-                    Box::pin(http1::send(socket, request, proxy, &home, reused_at)).await
+                    let result =
+                        Box::pin(http1::send(socket, request, proxy, &home, reused_at)).await;
+                    // A server whose closes cannot be told from failures would cost a request each time.
+                    if may_be_stale && result.as_ref().is_err_and(|error| !error.is_unsent()) {
+                        self.pool.stop_reusing(home.origin());
+                    }
+                    result
                 }
                 Connection::Http2(slot) => {
                     Box::pin(http2::send(slot, request, home.origin())).await

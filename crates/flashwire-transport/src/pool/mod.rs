@@ -72,6 +72,11 @@ impl Pool {
         }
     }
 
+    /// Keeps no more HTTP/1.1 connections to `origin`, for as long as a lesson is remembered.
+    pub(crate) fn stop_reusing(&self, origin: &Origin) {
+        self.learned.learn(origin, Duration::ZERO);
+    }
+
     /// Decides who dials an origin that may speak HTTP/2, so that a crowd opens one connection.
     pub(crate) fn turn(&self, home: &Home) -> Turn {
         self.with_host(home, |host| {

@@ -166,6 +166,9 @@ async fn a_request_that_crosses_a_close_is_sent_again_only_if_it_went_unread() {
         let second = fetch(&transport, &server.url()).await.map_err(|error| error.is_unsent());
         let wanted = if reads_it { (Err(false), 1) } else { (Ok("ok".to_owned()), 2) };
         assert_eq!((second, server.accepted()), wanted);
+        for _ in 0..2 {
+            assert_eq!(fetch(&transport, &server.url()).await.unwrap(), "ok");
+        }
     }
 }
 
