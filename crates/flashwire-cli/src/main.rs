@@ -94,8 +94,7 @@ fn main() -> ExitCode {
     match outcome.and_then(|()| out.flush()) {
         Ok(()) | Err(Stop::ReaderLeft) => return ExitCode::SUCCESS,
         Err(Stop::Reported) => {}
-        Err(Stop::Failed(error)) => out.report(&error, error.partial(), prints_json),
-        Err(Stop::Unsaved(error, reply)) => out.report(&error, Some(&reply), prints_json),
+        Err(Stop::Failed(error)) => out.report(&error, prints_json),
     }
     ExitCode::FAILURE
 }

@@ -13,8 +13,6 @@ pub(crate) type Outcome<T = ()> = Result<T, Stop>;
 /// Why a command ends early.
 pub(crate) enum Stop {
     Failed(Error),
-    /// A reply was paid for, and could not be stored.
-    Unsaved(Error, Box<Message>),
     /// It failed, and has already said why.
     Reported,
     /// The reader of stdout has seen enough, as `head` does.
@@ -38,22 +36,33 @@ pub(crate) struct Stdout {
     writer: BufWriter<io::Stdout>,
     is_terminal: bool,
     mid_line: bool,
+    outlives_reader: bool,
 }
 
 impl Stdout {
     pub(crate) fn new() -> Self {
         let writer = BufWriter::with_capacity(64 * 1024, io::stdout());
-        Self { writer, is_terminal: io::stdout().is_terminal(), mid_line: false }
+        Self {
+            writer,
+            is_terminal: io::stdout().is_terminal(),
+            mid_line: false,
+            outlives_reader: false,
+        }
     }
 
     pub(crate) fn is_terminal(&self) -> bool {
         self.is_terminal
     }
 
+    /// From now on, a reader who leaves does not stop the command, whose result is kept elsewhere.
+    pub(crate) fn outlive_reader(&mut self) {
+        self.outlives_reader = true;
+    }
+
     pub(crate) fn text(&mut self, text: &str) -> Outcome {
         let text = if self.is_terminal { harmless(text) } else { text.into() };
         self.mid_line = text.bytes().last().map_or(self.mid_line, |last| last != b'\n');
-        self.writer.write_all(text.as_bytes()).map_err(write_failed)
+        self.writer.write_all(text.as_bytes()).or_else(|why| self.write_failed(&why))
     }
 
     pub(crate) fn line(&mut self, text: &str) -> Outcome {
@@ -70,11 +79,11 @@ impl Stdout {
     }
 
     pub(crate) fn flush(&mut self) -> Outcome {
-        self.writer.flush().map_err(write_failed)
+        self.writer.flush().or_else(|why| self.write_failed(&why))
     }
 
     /// Tells of a failure on stderr, and `as_json` on stdout too.
-    pub(crate) fn report(&mut self, error: &Error, partial: Option<&Message>, as_json: bool) {
+    pub(crate) fn report(&mut self, error: &Error, as_json: bool) {
         #[derive(Serialize)]
         struct Failure<'a> {
             error: &'a Error,
@@ -83,18 +92,19 @@ impl Stdout {
 
         // If stdout is what failed, stderr still says so.
         if as_json {
-            let _ = self.json(&Failure { error, partial });
+            let _ = self.json(&Failure { error, partial: error.partial() });
         }
         let _ = self.flush();
         let id = error.request_id().map(|id| format!(" (request id {id})")).unwrap_or_default();
         say(format_args!("error: {}: {error}{id}", error.kind()));
     }
-}
 
-fn write_failed(why: io::Error) -> Stop {
-    match why.kind() {
-        io::ErrorKind::BrokenPipe => Stop::ReaderLeft,
-        _ => Stop::config(format!("cannot write to stdout: {why}")),
+    fn write_failed(&self, why: &io::Error) -> Outcome {
+        match why.kind() {
+            io::ErrorKind::BrokenPipe if self.outlives_reader => Ok(()),
+            io::ErrorKind::BrokenPipe => Err(Stop::ReaderLeft),
+            _ => Err(Stop::config(format!("cannot write to stdout: {why}"))),
+        }
     }
 }
 

@@ -78,7 +78,8 @@ impl Client {
 
     async fn open(&self, request: &Request, opening: Opening) -> Result<MessageStream, Error> {
         let trace = Trace::start(&self.shared, request);
-        let streamed = request.stream != Some(false);
+        let added = request.extra.get("stream").or(self.options.body_fields.get("stream"));
+        let streamed = request.stream.unwrap_or(added.is_none_or(|json| json.as_str() != "false"));
         let opened = async {
             let body = self.provider().encode(request, &self.options)?;
             let call = Call { streamed, ..Call::new(self, MESSAGES, Payload::Json(body)) };

@@ -61,7 +61,7 @@ impl Clock {
         self.silent_since = None;
     }
 
-    /// An event other than a ping has arrived.
+    /// An event other than a ping has arrived, or is arriving.
     #[inline]
     pub(crate) fn advanced(&mut self) {
         self.stalled_since = None;

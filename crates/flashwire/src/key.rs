@@ -1,5 +1,6 @@
 //! The API key: where it comes from, and keeping it out of sight.
 
+use std::collections::HashSet;
 use std::env;
 
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
@@ -64,17 +65,23 @@ impl Key {
         }
     }
 
-    /// The text without the key, or the start of it that an excerpt has cut off.
+    /// The text without the key, or any telling part of it: an excerpt can cut an echo, and
+    /// escapes can split it.
     pub(crate) fn redact(&self, text: &str) -> String {
-        let Some(start) = self.telltale() else { return text.to_owned() };
+        let Some(width) = self.telltale().map(str::len) else { return text.to_owned() };
+        let parts: HashSet<&[u8]> = self.secret.as_bytes().windows(width).collect();
         let mut clean = String::with_capacity(text.len());
-        let mut rest = text;
-        while let Some(at) = rest.find(start) {
-            let echoed = rest[at..].bytes().zip(self.secret.bytes()).take_while(|(a, b)| a == b);
-            clean.extend([&rest[..at], REDACTED]);
-            rest = &rest[at + echoed.count()..];
+        let mut shown_from = 0;
+        // The key is ASCII, so a match begins and ends between characters.
+        for (at, _) in
+            text.as_bytes().windows(width).enumerate().filter(|(_, it)| parts.contains(it))
+        {
+            if at >= shown_from {
+                clean.extend([&text[shown_from..at], REDACTED]);
+            }
+            shown_from = at + width;
         }
-        clean + rest
+        clean + &text[shown_from..]
     }
 
     pub(crate) fn redact_headers(&self, headers: &mut HeaderMap) {

@@ -32,7 +32,8 @@ pub use flashwire_decode as decode;
 pub use flashwire_protocol as protocol;
 #[doc(no_inline)]
 pub use flashwire_protocol::{
-    Block, Effort, ErrorKind, Event, MINIMAX_M3_1_FLASH, Message, Request,
+    Block, Effort, ErrorKind, Event, MINIMAX_M3_1_FLASH, Message, Request, StopReason, ToolUse,
+    Usage,
 };
 pub use flashwire_transport as transport;
 /// The version of `http` whose header types the client takes and gives.

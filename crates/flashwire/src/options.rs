@@ -95,6 +95,8 @@ impl Options {
     }
 
     /// Sets a header, such as `anthropic-beta`. It replaces the client's own of that name.
+    ///
+    /// Give a key to [`ClientBuilder::key`](crate::ClientBuilder::key) instead, which guards it.
     #[must_use]
     pub fn header(mut self, name: impl IntoHeaderName, value: HeaderValue) -> Self {
         self.headers.insert(name, value);

@@ -22,6 +22,7 @@ pub struct Provider {
     pub(crate) version: String,
     /// It has, or may have, EvoLink's endpoints for credits and uploads.
     pub(crate) has_account_endpoints: bool,
+    #[cfg_attr(not(feature = "schemars"), expect(dead_code, reason = "only `extract` asks"))]
     honours_output_format: bool,
     scripted: bool,
     models: Vec<(String, ModelLimits)>,
@@ -142,7 +143,8 @@ impl Provider {
     }
 
     /// Whether the server keeps a reply to the schema in `output_config.format`.
-    pub fn honours_output_format(&self) -> bool {
+    #[cfg(feature = "schemars")]
+    pub(crate) fn honours_output_format(&self) -> bool {
         self.honours_output_format
     }
 
@@ -159,14 +161,13 @@ impl Provider {
 
     /// A request for `model` with the `max_tokens` that is recommended for it, or else 8,192.
     pub fn request(&self, model: &str) -> Request {
-        let limits = match self.limits(model) {
-            // The recommendation belongs to the model, whoever serves it.
-            _ if model.eq_ignore_ascii_case(MINIMAX_M3_1_FLASH) && self.models.is_empty() => {
-                &ModelLimits::MINIMAX_M3_1_FLASH
-            }
-            limits => limits,
-        };
-        Request::new(model).max_tokens(limits.recommended_max_tokens.unwrap_or(8192))
+        // The recommendation belongs to the model, whoever serves it.
+        let own = model
+            .eq_ignore_ascii_case(MINIMAX_M3_1_FLASH)
+            .then_some(ModelLimits::MINIMAX_M3_1_FLASH);
+        let recommended =
+            self.limits(model).recommended_max_tokens.or_else(|| own?.recommended_max_tokens);
+        Request::new(model).max_tokens(recommended.unwrap_or(8192))
     }
 
     /// Checks a request, and gives the body that a client with these `options` would send.

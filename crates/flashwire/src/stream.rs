@@ -198,6 +198,9 @@ impl MessageStream {
             exchange.clock.wind_down(GRACE);
             *body = Body::Trailing;
         }
+        if self.decoder.is_inside_event() {
+            exchange.clock.advanced();
+        }
         match ready!(exchange.poll_chunk(cx)) {
             Ok(Some(chunk)) => self.decoder.push(chunk),
             Err(error) if *body == Body::Flowing => {

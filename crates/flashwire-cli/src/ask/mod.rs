@@ -19,7 +19,7 @@ use self::prompt::Prompt;
 use self::session::Session;
 use self::view::View;
 use crate::connection::Connection;
-use crate::output::{Outcome, Stdout, Stop, note_anomalies};
+use crate::output::{Outcome, Stdout, note_anomalies};
 
 #[derive(Args)]
 pub(crate) struct Ask {
@@ -50,17 +50,23 @@ impl Ask {
         let limits = provider.limits(&conversation.request().model);
         conversation.push_user(self.prompt.content(limits)?)?;
 
+        if session.is_some() {
+            out.outlive_reader();
+        }
         let request = conversation.next_request(provider)?;
         let reply = match self.json {
             true => client.send(request).await?,
             false => watch(&client, request, out).await?,
         };
         note_anomalies(reply.anomalies());
-        if let Some(session) = session {
+        // A reply that was cut before its first word is left out, so that the question can be repeated.
+        if let Some(session) =
+            session.filter(|_| reply.answer().is_ok() || !reply.text().is_empty())
+        {
             conversation.commit(&reply, provider)?;
             session
                 .save(&conversation)
-                .map_err(|error| Stop::Unsaved(error, Box::new((*reply).clone())))?;
+                .map_err(|error| error.with_partial(Some((*reply).clone())))?;
         }
         match self.json {
             true => out.line(&reply.to_json()),
@@ -94,8 +100,10 @@ struct Settings {
 impl Settings {
     /// Lays the flags that were given over the settings so far.
     fn apply(&self, mut request: Request, provider: &Provider) -> Request {
-        if let Some(model) = self.model.as_ref().filter(|model| **model != request.model) {
-            request.max_tokens = provider.request(model).max_tokens;
+        if let Some(model) = &self.model {
+            if request.max_tokens == provider.request(&request.model).max_tokens {
+                request.max_tokens = provider.request(model).max_tokens;
+            }
             request.model.clone_from(model);
         }
         request = self.system.iter().fold(request, Request::system);

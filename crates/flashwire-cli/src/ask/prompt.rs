@@ -70,10 +70,7 @@ impl Prompt {
         by_url: fn(String) -> Attachment,
         limits: &ModelLimits,
     ) -> Outcome<Block> {
-        let mut media = match place
-            .to_str()
-            .filter(|place| place.contains("://") && !Path::new(place).exists())
-        {
+        let mut media = match place.to_str().filter(|place| is_url(place)) {
             Some(url) => by_url(url.to_owned()),
             None => Attachment::from_path(place, limits)?,
         };
@@ -83,4 +80,10 @@ impl Prompt {
         let fps = self.fps.filter(|_| media.is_video());
         Ok(fps.into_iter().fold(media, Attachment::fps).into())
     }
+}
+
+/// Whether a server can fetch it.
+fn is_url(place: &str) -> bool {
+    let scheme = place.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    matches!(scheme.as_deref(), Some("http" | "https" | "mm_file"))
 }

@@ -14,7 +14,12 @@ impl<'a> Session<'a> {
         Self { path, found: stamp(path) }
     }
 
+    /// Refuses a read-only file, before a reply is paid for that could not be saved.
     pub(super) fn load(&self) -> Result<Option<Conversation>, Error> {
+        if self.path.metadata().is_ok_and(|file| file.permissions().readonly()) {
+            let message = format!("{} is read-only", self.path.display());
+            return Err(Error::new(ErrorKind::Config, message));
+        }
         Conversation::load(self.path)
     }
 

@@ -27,12 +27,16 @@ impl<'a> View<'a> {
         Self { out, thinking: String::new(), last: None, started, quiet_since: None, spinner: None }
     }
 
+    #[inline]
     pub(super) fn show(&mut self, event: &Event<'_>) -> Outcome {
-        let (part, text) = match (event.text(), event.thinking()) {
-            (Some(text), _) if !text.is_empty() => (Part::Answer, text),
-            (_, Some(text)) if !text.is_empty() => (Part::Thinking, text),
-            _ => return Ok(()),
-        };
+        event.thinking().map_or(Ok(()), |text| self.add(Part::Thinking, text))?;
+        event.text().map_or(Ok(()), |text| self.add(Part::Answer, text))
+    }
+
+    fn add(&mut self, part: Part, text: &str) -> Outcome {
+        if text.is_empty() {
+            return Ok(());
+        }
         self.quiet_since = None;
         self.clear_spinner();
         if self.last.is_some_and(|(last, _)| last != part) {

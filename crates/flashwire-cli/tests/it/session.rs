@@ -1,7 +1,8 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use flashwire::Conversation;
+use flashwire::protocol::StopReason;
+use flashwire::{Block, Conversation};
 use flashwire_mock::{Mock, Reply};
 
 use crate::support::{command, run};
@@ -42,6 +43,21 @@ fn a_foreign_or_scripted_file_is_refused_before_anything_is_sent() {
         assert_eq!(run(&["ask", "Hi", "--base-url", mock.url(), "--session", &path], "").code, 1);
         assert_eq!((fs::read(&path).unwrap(), mock.request_count()), (content, 0));
     }
+}
+
+#[test]
+fn a_paid_turn_is_saved_past_a_closed_pipe_and_a_wordless_cut_is_not() {
+    let (_folder, path) = scratch();
+    let wordless = Reply::blocks([Block::thinking("Hm", None)]).stop_reason(StopReason::MaxTokens);
+    let mock =
+        Mock::builder().script([Reply::text("x".repeat(1 << 17)), wordless]).start().unwrap();
+    let words = ["ask", "Hi", "--session", &path, "--base-url", mock.url()];
+    let mut child = command(&words).args(["--max-tokens", "100"]).spawn().unwrap();
+    drop(child.stdout.take());
+    assert!(child.wait_with_output().unwrap().status.success());
+    assert_eq!(run(&[&words[..], &["--model", "other"]].concat(), "").code, 1);
+    assert_eq!(Conversation::load(&path).unwrap().unwrap().answer().unwrap().len(), 1 << 17);
+    assert_eq!(mock.requests()[1].request.as_ref().unwrap().max_tokens, Some(100));
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub struct Conversation {
     /// Whether its replies are a mock's. `None` until the first.
     pub(super) scripted: Option<bool>,
     pub(super) finished: bool,
+    /// The latest reply's.
+    pub(super) stop_reason: Option<StopReason>,
 }
 
 impl Conversation {
@@ -41,10 +43,21 @@ impl Conversation {
     ///
     /// # Errors
     ///
-    /// Fails with `invalid_request` if the turns do not pass [`Request::check`].
+    /// Fails with `invalid_request` if the turns do not pass [`Request::check`], or if one of
+    /// the user's is blank.
     pub fn new(request: Request) -> Result<Self, Error> {
+        let mut spoken = request.messages.iter().filter(|turn| turn.role == Role::User);
+        if spoken.any(|turn| is_blank(&turn.content)) {
+            return Err(invalid(BLANK));
+        }
         let history = History::new(request, Vec::new())?;
-        Ok(Self { history, usage: Usage::default(), scripted: None, finished: false })
+        Ok(Self {
+            history,
+            usage: Usage::default(),
+            scripted: None,
+            finished: false,
+            stop_reason: None,
+        })
     }
 
     /// Changes the model, the system prompt or any other setting. `change` gets them as a request
@@ -80,7 +93,7 @@ impl Conversation {
     pub fn push_user(&mut self, content: impl Into<Content>) -> Result<(), Error> {
         let content = admit(content.into())?;
         if is_blank(&content) {
-            return Err(invalid("the user's turn is blank"));
+            return Err(invalid(BLANK));
         }
         self.history.push(Turn::user(content));
         self.finished = false;
@@ -130,6 +143,11 @@ impl Conversation {
         self.check_provider(provider)?;
         self.scripted = Some(provider.is_scripted());
         self.usage += &reply.usage;
+        self.finished = !goes_on(reply);
+        self.stop_reason.clone_from(&reply.stop_reason);
+        if self.finished {
+            self.history.abandon_pending();
+        }
         let Some(mut turn) = reply.to_turn().filter(|_| !is_void(reply)) else { return Ok(()) };
         if let Content::Blocks(blocks) = &mut turn.content {
             drop_stray_results(blocks);
@@ -141,7 +159,6 @@ impl Conversation {
         if reply.stop_reason == Some(StopReason::Refusal) {
             self.history.fail_pending("This call was not run: its reply ended in a refusal.");
         }
-        self.finished = !goes_on(reply);
         Ok(())
     }
 
@@ -152,6 +169,7 @@ impl Conversation {
     pub fn truncate(&mut self, len: usize) {
         if len < self.turns().len() {
             self.history.truncate(len);
+            self.stop_reason = None;
             self.finished = self.turns().last().is_some_and(|turn| turn.role == Role::Assistant);
         }
     }
@@ -171,7 +189,23 @@ impl Conversation {
         self.history.pending_calls()
     }
 
+    /// The text with which the model finished, as [`Message::answer`] gave it. It is saved too.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the last reply was cut short, and with `invalid_request` if the conversation
+    /// [is not finished](Self::is_finished).
+    pub fn answer(&self) -> Result<String, Error> {
+        if !self.finished {
+            return Err(invalid("the model has not finished: run the conversation first"));
+        }
+        self.stop_reason.iter().try_for_each(StopReason::check)?;
+        let last = self.turns().last().filter(|turn| turn.role == Role::Assistant);
+        Ok(last.map(|turn| turn.content.text()).unwrap_or_default())
+    }
+
     /// Whether the model has had the last word, so that only a turn of the user's can follow.
+    /// That word may have been cut short: [`answer`](Self::answer) tells.
     pub fn is_finished(&self) -> bool {
         self.finished
     }
@@ -216,12 +250,12 @@ pub(super) fn goes_on(reply: &Message) -> bool {
 }
 
 pub(super) fn is_paused(reply: &Message) -> bool {
-    reply.stop_reason.as_ref().is_some_and(|it| matches!(it.as_str(), "pause_turn" | "compaction"))
+    reply.stop_reason.as_ref().is_some_and(StopReason::is_pause)
 }
 
 /// The server asks for such a reply to be discarded.
 fn is_void(reply: &Message) -> bool {
-    reply.stop_reason.as_ref().is_some_and(|it| it.as_str() == "schema_enforcement_failed")
+    reply.stop_reason == Some(StopReason::SchemaEnforcementFailed)
 }
 
 /// A reply may hold the results of calls that its server ran. No other result can be sent back.
@@ -236,3 +270,5 @@ fn drop_stray_results(blocks: &mut Vec<Block>) {
         _ => true,
     });
 }
+
+const BLANK: &str = "the user's turn is blank";

@@ -34,7 +34,8 @@ impl Client {
 /// # Errors
 ///
 /// Fails if a request does, with `malformed` and the last reason once the attempts are used up,
-/// and at once, as [`Message::answer`] does, if a reply is cut short or refused.
+/// and at once, as [`Message::answer`] does, if a reply is cut short or refused. After `malformed`,
+/// [`Error::partial`] is the last reply, with the usage of all attempts.
 #[must_use = "nothing is sent until it is awaited"]
 pub struct Extract<'a, T> {
     client: &'a Client,
@@ -65,9 +66,11 @@ impl<'a, T: DeserializeOwned + JsonSchema> Extract<'a, T> {
         let mut request = self.request.clone();
         let tool = ask_for(schema, &mut request, provider.honours_output_format());
         let mut conversation = Conversation::new(request)?;
-        let mut problem = String::new();
+        let (mut problem, mut last) = (String::new(), None);
         for _ in 0..self.attempts {
-            let reply = self.client.send(conversation.next_request(provider)?).await?;
+            let reply = self.client.send(conversation.next_request(provider)?).await;
+            let reply =
+                reply.map_err(|error| if last.is_some() { error.billed() } else { error })?;
             conversation.commit(&reply, provider)?;
             problem = if is_paused(&reply) {
                 "the server paused the turn".to_owned()
@@ -79,10 +82,15 @@ impl<'a, T: DeserializeOwned + JsonSchema> Extract<'a, T> {
                 }
             };
             ask_again(&mut conversation, &problem, is_paused(&reply))?;
+            last = Some(reply.into_message());
         }
         let (wanted, attempts) = (T::schema_name(), self.attempts);
         let problem = format!("the model gave no valid {wanted} (attempts: {attempts}): {problem}");
-        Err(Error::new(ErrorKind::Malformed, problem))
+        let last = last.map(|mut last| {
+            last.usage = conversation.usage;
+            last
+        });
+        Err(Error::new(ErrorKind::Malformed, problem).billed().with_partial(last))
     }
 }
 
@@ -107,7 +115,7 @@ type Validator<'a, T> = Box<dyn FnMut(&T) -> Result<(), String> + Send + 'a>;
 fn ask_for(schema: Value, request: &mut Request, format_is_honoured: bool) -> Option<String> {
     if format_is_honoured && let Some(schema) = schema::for_output_format(&schema) {
         request.output_config.get_or_insert_default().format =
-            Some(OutputFormat::json_schema(schema));
+            Some(OutputFormat::json_schema(schema::in_order(&schema)));
         return None;
     }
     let tools = request.tools.get_or_insert_default();
@@ -115,7 +123,7 @@ fn ask_for(schema: Value, request: &mut Request, format_is_honoured: bool) -> Op
     while tools.iter().any(|tool| tool.name == name) {
         name.push('_');
     }
-    tools.push(Tool::new(&name, "Gives your final answer.", schema));
+    tools.push(Tool::new(&name, "Gives your final answer.", schema::in_order(&schema)));
     // MiniMax cannot be made to call a tool, so it is asked to.
     request.tool_choice = None;
     let instruction = format!("Give your whole answer in one call of the tool `{name}`.");
@@ -155,14 +163,14 @@ fn find<T: DeserializeOwned>(
     }
 }
 
-/// The one JSON value of a text: all of it, its only code block, or all between its outer braces.
+/// The one JSON value of a text: all of it, or its only code block. JSON amid prose may be an
+/// example and not the answer.
 fn json_in(text: &str) -> Option<&str> {
     let fenced = match text.split("```").collect::<Vec<_>>()[..] {
         [_, block, _] => block.split_once('\n').map(|(_language, code)| code),
         _ => None,
     };
-    let braced = text.find('{').zip(text.rfind('}')).and_then(|(from, to)| text.get(from..=to));
-    let mut candidates = [Some(text), fenced, braced].into_iter().flatten().map(str::trim);
+    let mut candidates = [Some(text), fenced].into_iter().flatten().map(str::trim);
     candidates.find(|json| serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok())
 }
 

@@ -69,7 +69,7 @@ impl History {
 
     /// Adds a turn, after giving up on the calls that are pending.
     pub(super) fn push(&mut self, turn: Turn) {
-        self.fail_pending(ABANDONED);
+        self.abandon_pending();
         self.open(turn);
         self.fail_incomplete();
     }
@@ -85,6 +85,10 @@ impl History {
             self.request.messages.push(Turn::user(results));
         }
         Ok(())
+    }
+
+    pub(super) fn abandon_pending(&mut self) {
+        self.fail_pending(ABANDONED);
     }
 
     pub(super) fn fail_pending(&mut self, reason: &str) {
@@ -123,10 +127,8 @@ impl History {
         self.request.messages.push(turn);
     }
 
-    /// Goes by the wrapper of `Message::to_turn`, so that it holds for turns made elsewhere too.
     fn fail_incomplete(&mut self) {
-        let is_wrapped = |call: &ToolUse| call.input.as_str().starts_with(r#"{"incomplete_json":"#);
-        self.fail_where(is_wrapped, INCOMPLETE);
+        self.fail_where(ToolUse::was_incomplete, INCOMPLETE);
     }
 
     fn fail_where(&mut self, fails: impl Fn(&ToolUse) -> bool, reason: &str) {

@@ -10,6 +10,7 @@ pub enum Outcome {
     /// The model finished, with this reply.
     Finished(Reply),
     /// The token budget, the context window, a refusal or the server cut this reply short.
+    /// A call that the budget cuts is asked for once more, and ends the run the second time.
     CutShort(Reply),
     /// The run had its [`max_turns`](crate::Run::max_turns) replies, and the model wants to go on.
     /// The last reply's calls are pending, and another run takes them up.
@@ -26,7 +27,7 @@ impl Outcome {
         let Some(reply) = self.reply() else {
             let problem = "the run reached its limit on turns before the model had finished; \
                 run it again, or raise max_turns";
-            return Err(Error::new(ErrorKind::Limit, problem));
+            return Err(Error::new(ErrorKind::Limit, problem).billed());
         };
         Ok(reply.answer()?)
     }

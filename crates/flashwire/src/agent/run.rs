@@ -1,9 +1,9 @@
 //! The tool loop.
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, mem};
 
-use flashwire_protocol::{Event, Request, ToolUse};
+use flashwire_protocol::{Event, Request, StopReason, ToolUse};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -23,6 +23,7 @@ impl Client {
             conversation,
             tools,
             turns: 0,
+            was_cut: false,
             max_turns: 50,
             concurrency: 8,
             tool_timeout: Duration::from_secs(600),
@@ -47,6 +48,8 @@ pub struct Run<'a> {
     conversation: &'a mut Conversation,
     tools: &'a Tools,
     turns: usize,
+    /// The latest reply ran out of tokens.
+    was_cut: bool,
     max_turns: usize,
     concurrency: usize,
     tool_timeout: Duration,
@@ -113,7 +116,11 @@ impl<'a> Run<'a> {
         let reply = self.ask().await?;
         self.turns += 1;
         self.committed(RunEvent::Reply(&reply))?;
-        Ok((!goes_on(&reply)).then(|| Outcome::of(reply)))
+        let is_cut = reply.stop_reason == Some(StopReason::MaxTokens);
+        // Asking on would pay for a whole budget each turn, and get no further.
+        let is_stuck = (mem::replace(&mut self.was_cut, is_cut) && is_cut)
+            || reply.stop_reason == Some(StopReason::ContextWindowExceeded);
+        Ok((is_stuck || !goes_on(&reply)).then(|| Outcome::of(reply)))
     }
 
     /// The conversation, to read or change between steps.

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
-use flashwire_protocol::{Block, Request, Usage};
+use flashwire_protocol::{Block, Request, StopReason, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -68,6 +68,7 @@ impl Conversation {
             version: VERSION,
             scripted: self.scripted,
             finished: self.finished,
+            stop_reason: self.stop_reason.clone(),
             usage: self.usage.clone(),
             results: self.history.early_results().collect(),
             request: self.request(),
@@ -83,6 +84,7 @@ struct Document<R, B> {
     version: u64,
     scripted: Option<bool>,
     finished: bool,
+    stop_reason: Option<StopReason>,
     usage: Usage,
     results: Vec<B>,
     request: R,
@@ -119,8 +121,8 @@ fn parse(text: &str) -> io::Result<Conversation> {
     if saved.finished && history.pending_calls().next().is_some() {
         return Err(damaged("it is marked as finished, but has pending calls"));
     }
-    let Document { usage, scripted, finished, .. } = saved;
-    Ok(Conversation { history, usage, scripted, finished })
+    let Document { usage, scripted, finished, stop_reason, .. } = saved;
+    Ok(Conversation { history, usage, scripted, finished, stop_reason })
 }
 
 fn read_file(

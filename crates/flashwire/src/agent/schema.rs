@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
+use flashwire_protocol::Json;
 use schemars::generate::SchemaSettings;
 use schemars::transform::transform_subschemas;
 use schemars::{JsonSchema, Schema};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 /// How a type travels as a JSON object, which is all that a tool's input can be.
@@ -58,6 +59,37 @@ pub(super) fn read<T: DeserializeOwned>(json: &str) -> Result<T, String> {
 pub(super) fn for_output_format(schema: &Value) -> Option<Value> {
     let mut schema = Schema::try_from(schema.clone()).ok()?;
     restrict(&mut schema).then(|| schema.to_value())
+}
+
+/// The schema with each object's required properties first, in the order of the type's fields.
+///
+/// Models write members in the schema's order, which should be a path before its content. `Value`
+/// alone would sort them, or not, by a feature of serde_json.
+pub(super) fn in_order(schema: &Value) -> Json {
+    struct Ordered<'a>(&'a Value, &'a Value);
+
+    impl Serialize for Ordered<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let Self(value, first) = *self;
+            let members = match value {
+                Value::Object(members) => members,
+                Value::Array(items) => {
+                    return serializer
+                        .collect_seq(items.iter().map(|item| Ordered(item, &Value::Null)));
+                }
+                leaf => return leaf.serialize(serializer),
+            };
+            let place = |name: &str| first.as_array()?.iter().position(|first| first == name);
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_by_key(|(name, _)| (place(name).unwrap_or(usize::MAX), *name));
+            serializer.collect_map(members.into_iter().map(|(name, member)| {
+                let first = if name == "properties" { &value["required"] } else { &Value::Null };
+                (name, Ordered(member, first))
+            }))
+        }
+    }
+
+    Json::from_serialize(&Ordered(schema, &Value::Null)).unwrap_or_else(|_| schema.clone().into())
 }
 
 #[derive(Deserialize, JsonSchema)]

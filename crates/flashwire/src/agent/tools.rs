@@ -43,6 +43,7 @@ impl Tools {
         F: Future<Output: Into<ToolOutput>> + Send + 'static,
     {
         let (form, schema) = super::schema::Form::of::<A>();
+        let schema = super::schema::in_order(&schema);
         self.add_raw(Tool::new(name, description, schema), move |input| {
             let call = form.read(input.as_str()).map(&function);
             async move {

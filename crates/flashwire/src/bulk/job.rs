@@ -105,7 +105,7 @@ impl Job {
         // A place is filled only when the next result is asked for, which is after the last was
         // written. So a kill loses no more results than there are places.
         while let Some(((id, fingerprint), result)) = runtime.block_on(results.next()) {
-            if result.as_ref().is_err_and(was_withheld) {
+            if self.bulk.halt().is_some() && result.as_ref().is_err_and(was_withheld) {
                 continue;
             }
             let row = row::write(&id, fingerprint, scripted, &result);

@@ -28,7 +28,7 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// Fails as [`send`](Self::send) does, and with `malformed` if the pages go round in a circle.
+    /// Fails as [`send`](Self::send) does, and with `limit` if the pages have no end.
     pub async fn models(&self) -> Result<Vec<Model>, Error> {
         const MOST_PAGES: usize = 1000;
         const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -44,10 +44,11 @@ impl Client {
                 return Ok(models);
             }
             let Some(last_id) = last_id else { break };
-            path =
-                format!("/v1/models?after_id={}", utf8_percent_encode(&last_id, RESERVED));
+            path = format!("/v1/models?after_id={}", utf8_percent_encode(&last_id, RESERVED));
         }
-        Err(Error::new(ErrorKind::Malformed, "the server's list of models has no last page"))
+        let problem =
+            format!("the list of models goes round in a circle, or has over {MOST_PAGES} pages");
+        Err(Error::new(ErrorKind::Limit, problem))
     }
 }
 

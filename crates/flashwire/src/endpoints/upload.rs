@@ -1,3 +1,5 @@
+use std::fmt::Display;
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -44,24 +46,31 @@ impl Client {
         Ok(data)
     }
 
-    /// As [`upload`](Self::upload), from a file, whose size is checked first. This blocks on the disk.
+    /// As [`upload`](Self::upload), from a file, whose size is checked first.
     ///
     /// # Errors
     ///
     /// Also fails with `config` if the file cannot be read.
     pub async fn upload_path(&self, path: impl AsRef<Path>) -> Result<Upload, Error> {
-        let path = path.as_ref();
-        let unreadable = |why| Error::unreadable(path, &why);
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let file = std::fs::File::open(path).map_err(unreadable)?;
-        check_size(&name, file.metadata().map_err(unreadable)?.len())?;
-        let mut content = Vec::new();
-        file.take(LARGEST + 1).read_to_end(&mut content).map_err(unreadable)?;
+        let path = path.as_ref().to_owned();
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let reading = tokio::task::spawn_blocking(move || read(&path)).await;
+        let content =
+            reading.map_err(|why| Error::config(format!("cannot read {name}: {why}")))??;
         self.upload(&name, content).await
     }
 }
 
-fn check_size(name: &str, bytes: u64) -> Result<(), Error> {
+fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    let unreadable = |why| Error::unreadable(path, &why);
+    let file = File::open(path).map_err(unreadable)?;
+    check_size(path.display(), file.metadata().map_err(unreadable)?.len())?;
+    let mut content = Vec::new();
+    file.take(LARGEST + 1).read_to_end(&mut content).map_err(unreadable)?;
+    Ok(content)
+}
+
+fn check_size(name: impl Display, bytes: u64) -> Result<(), Error> {
     if bytes <= LARGEST {
         return Ok(());
     }

@@ -136,8 +136,15 @@ impl Error {
         })
     }
 
-    /// Once content has begun, the model has worked, and the caller may have seen some of it.
-    pub(crate) fn with_partial(self, partial: Option<Message>) -> Self {
+    /// The model has worked on this call, so it is not free to make again.
+    pub(crate) fn billed(self) -> Self {
+        self.change(|inner| (inner.unsent, inner.billed) = (false, true))
+    }
+
+    /// Sets the [`partial`](Self::partial) message. If that has content, the model has worked, so
+    /// the error [may be billed](Self::may_be_billed) and is never retried.
+    #[must_use]
+    pub fn with_partial(self, partial: Option<Message>) -> Self {
         self.change(|inner| {
             if partial.as_ref().is_some_and(|message| !message.content.is_empty()) {
                 (inner.unsent, inner.billed, inner.prospect) = (false, true, Prospect::Hopeless);

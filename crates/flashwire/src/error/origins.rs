@@ -62,9 +62,8 @@ impl Error {
 
     /// Adds the head of the response in which the client found this failure.
     pub(crate) fn in_response(self, head: Head, key: &Key) -> Self {
-        self.change(|inner| {
+        self.billed().change(|inner| {
             inner.message = key.redact(&inner.message);
-            (inner.unsent, inner.billed) = (false, true);
             (inner.attempts, inner.head) = (head.attempts, Some(head));
         })
     }
@@ -81,7 +80,9 @@ impl Error {
 
     /// A response body that broke off.
     pub(crate) fn cut(cause: BoxError, key: &Key) -> Self {
-        let message = format!("the reply was cut short: {}", describe(&*cause));
+        let preamble =
+            if cause.is::<transport::Error>() { "" } else { "the reply was cut short: " };
+        let message = format!("{preamble}{}", describe(&*cause));
         Self::new(ErrorKind::Truncated, message).caused_by(cause, key)
     }
 
@@ -138,7 +139,7 @@ impl From<flashwire_decode::Error> for Error {
 
 impl From<InvalidRequest> for Error {
     fn from(error: InvalidRequest) -> Self {
-        Self::new(ErrorKind::InvalidRequest, format!("the request was not sent: {error}"))
+        Self::new(ErrorKind::InvalidRequest, error.to_string())
     }
 }
 
@@ -158,8 +159,7 @@ impl From<CutShort> for Error {
             StopReason::ContextWindowExceeded => ErrorKind::ContextOverflow,
             _ => ErrorKind::Truncated,
         };
-        Self::new(kind, cut.to_string())
-            .change(|inner| (inner.unsent, inner.billed) = (false, true))
+        Self::new(kind, cut.to_string()).billed()
     }
 }
 

@@ -1,6 +1,7 @@
 use flashwire::http::HeaderValue;
+use flashwire::protocol::ModelLimits;
 use flashwire::transport::Transport;
-use flashwire::{Client, ErrorKind, Provider};
+use flashwire::{Client, ErrorKind, MINIMAX_M3_1_FLASH, Provider};
 use flashwire_mock::{Mock, Reply};
 use serde_json::json;
 
@@ -75,13 +76,23 @@ async fn each_preset_sends_the_key_its_own_way() {
         (Provider::minimax(), Some(&*bearer), None),
         (Provider::anthropic(), None, Some(KEY)),
     ] {
-        direct(preset.base_url(mock.url())).send(&hello()).await.unwrap();
+        direct(preset.base_url(mock.url()).version("v")).send(&hello()).await.unwrap();
         let sent = mock.requests().pop().unwrap();
         assert_eq!(
             (sent.header("authorization"), sent.header("x-api-key")),
             (authorization, api_key)
         );
+        assert_eq!(sent.header("anthropic-version"), Some("v"));
         assert_eq!(sent.header("accept-encoding"), Some("identity"));
+    }
+}
+
+#[test]
+fn a_models_recommended_budget_holds_whoever_serves_it() {
+    let own = Provider::custom(NOBODY).model("x", ModelLimits::NONE);
+    for provider in [Provider::evolink(), Provider::anthropic(), own] {
+        let budgets = [MINIMAX_M3_1_FLASH, "x"].map(|model| provider.request(model).max_tokens);
+        assert_eq!(budgets, [Some(131_072), Some(8192)]);
     }
 }
 

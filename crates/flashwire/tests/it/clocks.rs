@@ -49,6 +49,17 @@ async fn each_default_clock_runs_out_when_it_should() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_event_that_drips_in_is_no_stall_but_pings_that_do_are() {
+    let dripping = |body: String| {
+        let chunks = (0..).step_by(10).zip(body.chars().map(String::from));
+        Timetable(chunks.collect()).client()
+    };
+    let whole = frames(&rich_message()).concat();
+    assert_eq!(*dripping(whole.clone()).send(&hello()).await.unwrap(), rich_message());
+    assert_timeout(&dripping(PING.repeat(4) + &whole).send(&hello()).await.unwrap_err(), "stall");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_caller_causes_no_timeout() {
     let mut stream = reply_with_gap(PING, 5000).client().stream(&hello()).await.unwrap();
     while stream.next().await.unwrap().is_some() {

@@ -44,7 +44,7 @@ async fn both_shapes_of_the_models_are_read_to_the_last_page() {
     assert!(mock.requests()[1].target.contains("after_id="));
 
     let circle = answering("/v1/models", r#"{"data":[{"id":"a&b"}],"has_more":true}"#);
-    assert_eq!(client(&circle).models().await.unwrap_err().kind(), ErrorKind::Malformed);
+    assert_eq!(client(&circle).models().await.unwrap_err().kind(), ErrorKind::Limit);
     assert_eq!(circle.requests()[1].target, "/v1/models?after_id=a%26b");
 }
 

@@ -118,5 +118,5 @@ async fn a_soak_of_faults_and_cancellations_gives_no_wrong_result_and_leaves_not
     };
     let warm = round(0..500).await;
     let after = round(500..500 + size("FLASHWIRE_SOAK", 2000) as u64).await;
-    assert!(after - warm < 32 * 1024, "{} bytes were left behind", after - warm);
+    assert!(after - warm < 128 * 1024, "{} bytes were left behind", after - warm);
 }

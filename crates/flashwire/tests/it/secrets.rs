@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
 
 use flashwire::http::HeaderValue;
 use flashwire::{Client, Request};
@@ -10,12 +11,16 @@ use tracing_subscriber::fmt::format::FmtSpan;
 
 use crate::support::{KEY, client, mock, rich_message};
 
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
+/// Keeps what one thread logs. The other tests share the subscriber, and some count their memory.
+#[derive(Clone)]
+struct Log(Arc<Mutex<Vec<u8>>>, ThreadId);
 
 impl io::Write for Log {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
+        if thread::current().id() == self.1 {
+            self.0.lock().unwrap().extend_from_slice(bytes);
+        }
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -25,7 +30,7 @@ impl io::Write for Log {
 
 #[tokio::test]
 async fn no_debug_error_or_trace_holds_the_key_even_when_it_is_echoed() {
-    let log = Log::default();
+    let log = Log(Arc::default(), thread::current().id());
     let writer = log.clone();
     let subscriber = tracing_subscriber::fmt()
         .with_max_level(tracing::Level::TRACE)
@@ -41,6 +46,7 @@ async fn no_debug_error_or_trace_holds_the_key_even_when_it_is_echoed() {
         Reply::error(400, format!("{}{KEY}", "x".repeat(985))),
         Reply::raw(format!(r#"{{"error":{{"message":"\u0073{}"}}}}"#, &KEY[1..])).status(400),
         Failure::new(403, "no").envelope(Envelope::Html).code(KEY).into(),
+        Reply::raw(format!(r#"{{"other":"\u0073{}"}}"#, &KEY[1..])).status(400),
         Failure::new(400, "no").error_type(KEY).into(),
         Reply::default().fail_after(5, Failure::new(500, KEY)),
         Reply::raw("").status(302).header("location", format!("/login?key={KEY}")),
@@ -73,7 +79,9 @@ async fn no_debug_error_or_trace_holds_the_key_even_when_it_is_echoed() {
     let trace = String::from_utf8_lossy(&log.0.lock().unwrap()).into_owned();
     assert!(!trace.contains("private prompt"));
     for text in [&shown, &trace] {
-        assert_eq!(text.find(&KEY[..10]).map(|at| &text[at.saturating_sub(200)..at + 10]), None);
+        for part in [&KEY[..10], &KEY[KEY.len() - 10..]] {
+            assert_eq!(text.find(part).map(|at| &text[at.saturating_sub(200)..at + 10]), None);
+        }
     }
     let closed = trace.lines().rfind(|line| line.contains("secrets-model")).unwrap();
     for field in [

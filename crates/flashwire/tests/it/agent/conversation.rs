@@ -17,8 +17,8 @@ fn any_reply_leaves_a_valid_history() {
     let cases = [
         ("end_turn", vec![text()], " A[Hi]", "finished"),
         ("max_tokens", vec![Block::thinking("Hm", None)], " A[thinking]", "finished"),
-        ("end_turn", vec![], "", "a request"),
-        ("end_turn", vec![Block::text("")], "", "a request"),
+        ("end_turn", vec![], "", "finished"),
+        ("end_turn", vec![Block::text("")], "", "finished"),
         ("pause_turn", vec![text()], " A[Hi]", "a request"),
         ("compaction", vec![text()], " A[Hi]", "a request"),
         ("tool_use", vec![text()], " A[Hi]", "finished"),
@@ -26,7 +26,7 @@ fn any_reply_leaves_a_valid_history() {
         ("max_tokens", vec![incomplete("a", "t")], " A[?a] U[!a]", "a request"),
         ("max_tokens", vec![call("a", "t"), incomplete("b", "t")], " A[?a ?b]", "a"),
         ("refusal", vec![call("a", "t")], " A[?a] U[!a]", "finished"),
-        ("schema_enforcement_failed", vec![text(), call("a", "t")], "", "a request"),
+        ("schema_enforcement_failed", vec![text(), call("a", "t")], "", "finished"),
         ("tool_use", vec![incomplete("a", "t"), call("a", "t")], " A[?a ?a_2]", "a_2"),
         (
             "tool_use",
@@ -34,7 +34,7 @@ fn any_reply_leaves_a_valid_history() {
             " A[?a ?a_3 ?a_2]",
             "a a_3 a_2",
         ),
-        ("end_turn", vec![Block::tool_result("x", "stray")], "", "a request"),
+        ("end_turn", vec![Block::tool_result("x", "stray")], "", "finished"),
         (
             "end_turn",
             vec![search, Block::tool_result("s", "found")],
@@ -165,6 +165,17 @@ fn usage_and_cost_add_up() {
     let prices = Prices::per_million(1.0, 4.0);
     assert_eq!(conversation.cost(&prices), 10.5);
     assert_eq!(conversation.cost(&prices.cache_read(0.25).cache_write(2.0)), 8.0);
+}
+
+#[test]
+fn a_cut_answer_is_still_cut_after_saving() {
+    for (stop_reason, wanted) in
+        [("end_turn", Some("Hi")), ("max_tokens", None), ("pause_turn", None)]
+    {
+        let saved = after(&message(stop_reason, [Block::text("Hi")])).to_json();
+        assert_eq!(Conversation::from_json(&saved).unwrap().answer().ok().as_deref(), wanted);
+    }
+    assert_says(Conversation::new(hello().user(" ")).unwrap_err(), "blank");
 }
 
 #[test]

@@ -50,8 +50,22 @@ where
 async fn the_answer_may_come_in_a_call_or_in_text() {
     check(false, answer(ADA), ada()).await;
     check(false, format!(" {ADA}\n"), ada()).await;
-    check(false, format!("Here it is: {ADA}."), ada()).await;
     check(false, format!("For {{name}}:\r\n```json\r\n{ADA}\r\n```\r\nDone."), ada()).await;
+}
+
+#[tokio::test]
+async fn json_amid_prose_is_no_answer_and_the_attempts_were_not_free() {
+    let example = || Reply::text(format!("Nobody is named. A person would look like {ADA}."));
+    let (_mock, client) = serve([example(), example()]);
+    let error = client.extract::<Person>(&hello()).attempts(2).await.unwrap_err();
+    assert_eq!((error.kind(), error.may_be_billed()), (ErrorKind::Malformed, true));
+    assert_says(error.partial().unwrap().text(), "Nobody");
+}
+
+#[tokio::test]
+async fn the_schema_keeps_the_order_of_the_fields() {
+    let tool = check(false, ADA, ada()).await.tools.unwrap().remove(0);
+    assert_says(tool.input_schema.unwrap(), r#""properties":{"name":{"type":"string"},"age":"#);
 }
 
 #[tokio::test]

@@ -125,6 +125,17 @@ async fn the_reply_decides_how_a_run_ends() {
 }
 
 #[tokio::test]
+async fn a_call_that_never_fits_the_budget_is_paid_for_only_twice() {
+    for (stop_reason, requests) in [("max_tokens", 2), ("model_context_window_exceeded", 1)] {
+        let cut = Reply::message(message(stop_reason, [incomplete("a", "write")]));
+        let (mock, client) = serve(std::iter::repeat_n(cut, 5));
+        let outcome = client.run(&mut started(), &Tools::new()).await.unwrap();
+        assert_says(outcome.answer().unwrap_err(), stop_reason);
+        assert_eq!(mock.request_count(), requests);
+    }
+}
+
+#[tokio::test]
 async fn an_endless_model_is_stopped_and_can_be_resumed() {
     let (mock, client) = serve((0..51).map(|_| calling(&["t"])).chain([Reply::text("Hi")]));
     let (tools, ran) = logging(&["t"]);

@@ -133,3 +133,23 @@ async fn scripted_and_real_results_never_stand_for_each_other() {
     );
     assert_eq!(fs::read(files.output()).unwrap(), real);
 }
+
+#[tokio::test]
+async fn an_item_whose_deadline_passes_in_the_queue_is_recorded_and_sent_next_time() {
+    let (files, mock) = (Files::of_prompts(&["a", "b"]), echo());
+    let hurried = client(Provider::evolink(), &mock).with(|options| {
+        let pacer = flashwire::Pacer::new().requests_per_minute(1);
+        options.pacer(pacer).deadline(std::time::Duration::from_secs(1))
+    });
+    let progress = files.job(&Bulk::new(&hurried)).run().await.unwrap();
+    assert_eq!((progress.answered, progress.failed, progress.left()), (1, 1, 0));
+    assert_eq!(files.resume().await, ["b"]);
+}
+
+#[tokio::test]
+async fn a_missing_input_keeps_its_kind_of_error() {
+    let files = Files::new("");
+    fs::remove_file(files.input()).unwrap();
+    let error = files.run(&echo()).await.unwrap_err();
+    assert_eq!(error.io_kind(), Some(std::io::ErrorKind::NotFound));
+}
