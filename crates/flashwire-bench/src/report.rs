@@ -41,7 +41,17 @@ impl Report {
         }
         let verdicts: Vec<bool> = self.lines().filter_map(|(_, line)| line.met()).collect();
         let met = verdicts.iter().filter(|&&met| met).count();
-        format!("{text}\n{met} of {} targets are met.", verdicts.len())
+        _ = write!(text, "\n{met} of {} targets are met.", verdicts.len());
+        let mut short: Vec<_> = self
+            .lines()
+            .filter(|(_, line)| line.met() == Some(false))
+            .map(|(row, _)| row)
+            .collect();
+        short.dedup();
+        if !short.is_empty() {
+            _ = write!(text, " Rows that fall short: {}.", short.join(", "));
+        }
+        text
     }
 
     /// Replaces what stands between the page's markers, and draws the chart beside it.

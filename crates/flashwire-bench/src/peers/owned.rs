@@ -46,8 +46,8 @@ pub struct Message {
 
 impl Message {
     pub fn outcome(self) -> Outcome {
-        let mut outcome = Outcome::default();
-        outcome.output_tokens = self.usage.output_tokens.unwrap_or(0);
+        let output_tokens = self.usage.output_tokens.unwrap_or(0);
+        let mut outcome = Outcome { output_tokens, ..Outcome::default() };
         for block in self.content {
             match block {
                 Block::Text { text, .. } => outcome.text += &text,
@@ -157,6 +157,7 @@ enum Block {
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[expect(clippy::enum_variant_names, reason = "these are their names on the wire")]
 enum Delta {
     TextDelta {
         text: String,

@@ -29,6 +29,7 @@ pub fn burst(options: &Options) -> Result<Vec<Line>> {
                 continue;
             };
             let hand_made = results.best(Role::Other).filter(|_| !tls).map(|it| Line {
+                work: format!("{}, against the hand-made one", line.work),
                 peer: Some((it.name.clone(), it.nanos())),
                 target: Target::Better(2.0),
                 ..line.clone()
