@@ -81,7 +81,12 @@ impl Error {
     pub(super) fn quoting(mut self, input: &[u8]) -> Self {
         if let Cause::Found(_, what) = &mut self.0.cause {
             let excerpt = String::from_utf8_lossy(&input[..input.len().min(EXCERPT_BYTES)]);
-            let words: Vec<_> = excerpt.split_whitespace().collect();
+            // Half a word could be half a key, which the caller could no longer find and hide.
+            let is_cut_off = |char: char| {
+                input.len() > EXCERPT_BYTES
+                    && (char.is_ascii_alphanumeric() || "-_.".contains(char))
+            };
+            let words: Vec<_> = excerpt.trim_end_matches(is_cut_off).split_whitespace().collect();
             what.push_str(", in: ");
             for char in words.join(" ").chars() {
                 if char.is_control() { what.extend(char.escape_debug()) } else { what.push(char) }

@@ -227,6 +227,22 @@ fn a_layout_serves_a_new_block_only_with_its_own_index() {
 }
 
 #[test]
+fn a_change_in_any_byte_of_a_learned_frame_is_noticed() {
+    let spellings = [
+        say(0, "a"),
+        r#"data: {"type":"content_block_delta","delta":{"type":"text_delta","text":"a"},"index":0  }"#.to_owned() + "\r\n\r\n",
+    ];
+    for frame in spellings {
+        for at in 0..frame.len() {
+            let mut changed = frame.clone();
+            changed.replace_range(at..=at, "1");
+            // `check` compares the result with the general parser's.
+            check(reply(&[frame.repeat(2), changed, frame.clone()]));
+        }
+    }
+}
+
+#[test]
 fn an_error_is_one_word() {
     assert_eq!(size_of::<Result<(), Error>>(), size_of::<usize>());
 }

@@ -187,6 +187,10 @@ fn strip_short<'a>(bytes: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     let same = match (start, prefix) {
         ([a, b], [x, y]) => (a == x) & (b == y),
         ([a, b, c], [x, y, z]) => (a == x) & (b == y) & (c == z),
+        _ if (8..=16).contains(&prefix.len()) => {
+            start.first_chunk::<8>() == prefix.first_chunk()
+                && start.last_chunk::<8>() == prefix.last_chunk()
+        }
         _ => start == prefix,
     };
     same.then_some(rest)
