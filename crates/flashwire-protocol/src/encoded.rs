@@ -3,11 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 
-use crate::media::Repr;
+use crate::media::{Repr, base64};
 use crate::wire::Writer;
 
 /// A request's JSON text, with its length known and its media not yet encoded or copied.
@@ -22,7 +20,7 @@ pub struct Encoded {
 
 impl Encoded {
     pub(crate) fn new(write: impl FnOnce(&mut Writer)) -> Self {
-        let mut out = Writer { text: String::with_capacity(256), held_media: Some(Vec::new()) };
+        let mut out = Writer { text: String::with_capacity(512), held_media: Some(Vec::new()) };
         write(&mut out);
         let text = Bytes::from(out.text);
         let mut length = text.len() as u64;
@@ -83,7 +81,7 @@ impl Iterator for Chunks {
         }
         Some(match part {
             Part::Verbatim(_) => bytes.slice(range),
-            Part::Base64(_) => STANDARD.encode(&bytes[range]).into(),
+            Part::Base64(_) => base64(&bytes[range]).into(),
         })
     }
 }

@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use serde::{Deserializer, Serialize, Serializer};
 
-use crate::wire::{Context, Read, Write, Writer, deserialize, names, plain_len, record, tagged};
+use crate::wire::{Context, Read, Write, Writer, deserialize, is_plain, names, record, tagged};
 use crate::{CacheControl, Content, Number};
 
 record! {
@@ -166,7 +166,7 @@ impl Data {
     /// The text on the wire.
     pub fn to_text(&self) -> Cow<'_, str> {
         match &self.0 {
-            Repr::Bytes(bytes) => Cow::Owned(STANDARD.encode(bytes)),
+            Repr::Bytes(bytes) => Cow::Owned(base64(bytes)),
             Repr::Text(text) => Cow::Borrowed(text),
         }
     }
@@ -188,7 +188,7 @@ impl Data {
     }
 
     fn needs_escapes(&self) -> bool {
-        matches!(&self.0, Repr::Text(text) if plain_len(text.as_bytes()) < text.len())
+        matches!(&self.0, Repr::Text(text) if !is_plain(text))
     }
 }
 
@@ -249,4 +249,16 @@ deserialize!(Data);
 pub(crate) enum Repr {
     Bytes(Bytes),
     Text(Arc<String>),
+}
+
+/// Encodes with vector instructions, where the library has them.
+pub(crate) fn base64(bytes: &[u8]) -> String {
+    #[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")))]
+    let engine = base64::engine::Simd::standard(base64::engine::general_purpose::PAD);
+    #[cfg(not(any(
+        target_arch = "x86_64",
+        all(target_arch = "aarch64", target_feature = "neon")
+    )))]
+    let engine = STANDARD;
+    engine.encode(bytes)
 }

@@ -61,7 +61,8 @@ impl Client {
     ///
     /// Fails unless the reply arrived complete. [`Error::partial`] has what came of it.
     pub async fn send(&self, request: &Request) -> Result<Reply, Error> {
-        self.open(request, Opening::Skipped).await?.finish().await
+        let stream = Box::pin(self.open(request, Opening::Skipped)).await?;
+        stream.finish().await
     }
 
     /// Sends a request, and gives its reply event by event.
@@ -73,7 +74,8 @@ impl Client {
     ///
     /// Fails if the request fails before any content.
     pub async fn stream(&self, request: &Request) -> Result<MessageStream, Error> {
-        self.open(request, Opening::Replayed).await
+        // Boxed, or the caller's future would hold this one's size for the whole stream.
+        Box::pin(self.open(request, Opening::Replayed)).await
     }
 
     async fn open(&self, request: &Request, opening: Opening) -> Result<MessageStream, Error> {

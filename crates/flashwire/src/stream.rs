@@ -19,7 +19,8 @@ use crate::{Error, EventStream, Reply, TextStream};
 ///
 /// Dropping it ends the request.
 pub struct MessageStream {
-    decoder: MessageDecoder,
+    /// Boxed, since every future that the stream passes through would otherwise copy its size.
+    decoder: Box<MessageDecoder>,
     state: State,
     /// Events that came while a retry was still possible.
     held: VecDeque<Event<'static>>,
@@ -39,7 +40,7 @@ impl MessageStream {
         const MOST_HELD: usize = 16;
 
         let mut stream = Self {
-            decoder: MessageDecoder::with_limits(exchange.client.options.limits),
+            decoder: MessageDecoder::with_limits(exchange.client.options.limits).into(),
             state: State::Reading(Box::new(exchange), Body::Flowing),
             held: VecDeque::new(),
             asked_for_events,
@@ -222,7 +223,7 @@ impl MessageStream {
             _ => None,
         };
         let mut decoded =
-            mem::take(&mut self.decoder).finish().map_err(|error| self.fail_decoding(error))?;
+            mem::take(&mut *self.decoder).finish().map_err(|error| self.fail_decoding(error))?;
         decoded.anomalies.extend(surprise);
         if let State::Reading(exchange, _) = &mut self.state {
             let head = Head { headers: mem::take(&mut exchange.head.headers), ..exchange.head };
@@ -248,7 +249,7 @@ impl MessageStream {
 
     #[cold]
     fn fail(&mut self, mut error: Error) -> Error {
-        if let Some(partial) = mem::take(&mut self.decoder).into_partial() {
+        if let Some(partial) = mem::take(&mut *self.decoder).into_partial() {
             error = error.with_partial(Some(partial));
         }
         mem::take(&mut self.trace).failed(&error);

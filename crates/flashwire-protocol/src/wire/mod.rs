@@ -17,7 +17,7 @@ pub(crate) use read::{
     set_raw,
 };
 pub(crate) use spelling::{Form, Presence, Spelling};
-pub(crate) use write::{Members, Sink, Write, Writer, plain_len, serialize_members, to_json};
+pub(crate) use write::{Members, Sink, Write, Writer, is_plain, serialize_members, to_json};
 
 /// The deepest nesting of arrays and objects that is read.
 pub const MAX_DEPTH: usize = 127;

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::fmt::{Display, Write as _};
 use std::sync::Arc;
 
+use memchr::memchr2;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::Data;
@@ -123,9 +124,18 @@ impl Write for str {
     }
 }
 
+/// Whether a long text needs no escape.
+pub(crate) fn is_plain(text: &str) -> bool {
+    // A block stays in the cache for both looks, and both use vector instructions.
+    text.as_bytes().chunks(8192).all(|block| {
+        memchr2(b'"', b'\\', block).is_none()
+            && block.iter().fold(u8::MAX, |a, &b| a.min(b)) >= 0x20
+    })
+}
+
 /// How many bytes come before the first quote, backslash or control character.
 #[inline]
-pub(crate) fn plain_len(bytes: &[u8]) -> usize {
+fn plain_len(bytes: &[u8]) -> usize {
     const fn each(byte: u8) -> u64 {
         u64::from_le_bytes([byte; 8])
     }

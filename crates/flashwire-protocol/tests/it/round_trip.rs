@@ -6,7 +6,11 @@ use serde_json::{Value, json};
 use crate::value;
 
 fn text() -> impl Strategy<Value = String> {
-    prop_oneof!["[a-c\"\\\\\n\t\u{0}\u{1f}\u{7f} é🦀]{0,24}", any::<String>()]
+    prop_oneof![
+        "[a-c\"\\\\\n\t\u{0}\u{1f}\u{7f} é🦀]{0,24}",
+        "[a-z\"\\\\\u{0}-\u{1f}é]{100,300}",
+        any::<String>()
+    ]
 }
 
 fn any_json() -> impl Strategy<Value = Value> {

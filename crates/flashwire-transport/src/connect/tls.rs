@@ -7,17 +7,22 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{AlertDescription, ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
+use tokio::sync::Semaphore;
 use tokio_rustls::TlsConnector;
 
 use crate::origin::Origin;
 use crate::socket::Socket;
 use crate::{Error, ErrorKind};
 
+/// A handshake needs several times the memory of an open stream, so a crowd takes turns.
+const MOST_HANDSHAKES: usize = 256;
+
 /// Whom to trust, and the handshake.
 pub(crate) struct Tls {
     extra_roots: Vec<CertificateDer<'static>>,
     /// Filled by the first handshake, because reading the system's roots takes milliseconds.
     config: OnceLock<Result<Arc<ClientConfig>, Error>>,
+    handshakes: Semaphore,
 }
 
 impl Tls {
@@ -32,7 +37,7 @@ impl Tls {
             extra_roots.extend(parse_roots(pem)?);
         }
         let config = config.map_or_else(OnceLock::new, |config| Ok(Arc::new(config)).into());
-        Ok(Self { extra_roots, config })
+        Ok(Self { extra_roots, config, handshakes: Semaphore::new(MOST_HANDSHAKES) })
     }
 
     pub(super) async fn handshake(
@@ -49,7 +54,10 @@ impl Tls {
         if offer_http2 {
             protocols.insert(0, b"h2".to_vec());
         }
-        match TlsConnector::from(config).with_alpn(protocols).connect(name, socket).await {
+        let _turn = self.handshakes.acquire().await;
+        let connector = TlsConnector::from(config);
+        // Boxed, so that those who wait for their turn do not each hold its size.
+        match Box::pin(connector.with_alpn(protocols).connect(name, socket)).await {
             Ok(stream) => Ok(Socket::Tls(Box::new(stream))),
             Err(error) => Err(handshake_error(error, peer)),
         }
