@@ -19,7 +19,9 @@ impl Fuzz {
         }
         for target in &self.targets {
             let limits = format!("-max_total_time={}", self.seconds);
-            cargo("+nightly fuzz run").args([target, "--", "-dict=fuzz/words.dict", &limits]).run()?;
+            cargo("+nightly fuzz run")
+                .args([target, "--", "-dict=fuzz/words.dict", &limits])
+                .run()?;
         }
         Ok(())
     }

@@ -29,7 +29,10 @@ impl Package {
 
         let outside = tempfile::tempdir()?;
         let outside = outside.path();
-        cargo("package --locked --allow-dirty --workspace --exclude xtask").run()?;
+        // In a folder of its own, since cargo caches what it has unpacked by path and version.
+        cargo("package --locked --allow-dirty --workspace --exclude xtask --target-dir")
+            .arg(outside)
+            .run()?;
         let patches = unpack(outside)?;
         let cli = outside.join(format!("flashwire-cli-{VERSION}"));
         install(outside, cargo("install --path").arg(cli).args(&patches))?;
@@ -82,9 +85,7 @@ fn build_each_feature_alone() -> Result<()> {
 fn unpack(into: &Path) -> Result<Vec<String>> {
     let mut patches = Vec::new();
     for name in LIBRARIES.into_iter().chain(["flashwire-cli"]) {
-        command("tar", &format!("-xzf target/package/{name}-{VERSION}.crate -C"))
-            .arg(into)
-            .run()?;
+        command("tar", &format!("-xzf package/{name}-{VERSION}.crate")).current_dir(into).run()?;
     }
     for name in LIBRARIES {
         let path = into.join(format!("{name}-{VERSION}"));
