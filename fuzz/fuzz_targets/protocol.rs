@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     round_trip!(text, Request, Message, Block, Event);
     let json = text.parse::<Json>();
     let is_valid = serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok();
-    assert_eq!(json.as_ref().map_or_else(|error| error.is_too_deep(), |_| true), is_valid);
+    assert_eq!(json.as_ref().map_or_else(|error| error.is_past_limit(), |_| true), is_valid);
     if let Ok(json) = json {
         let value = |text| serde_json::from_str::<serde_json::Value>(text).ok();
         assert_eq!(value(json.as_str()), value(text));

@@ -48,7 +48,7 @@ impl<'a> Event<'a> {
     ///
     /// Fails on invalid JSON, and names a field that is missing or of the wrong type.
     pub fn from_json(data: &'a str) -> Result<Self, ParseError> {
-        Self::parse(None, data, false)
+        Self::parse(None, data, Context::default())
     }
 
     /// Reads an SSE frame, for a decoder that does its own unescaping.
@@ -59,14 +59,20 @@ impl<'a> Event<'a> {
     ///
     /// # Errors
     ///
-    /// As `from_json`, except that a piece may hold half of a surrogate pair.
-    pub fn from_frame_escaped(name: Option<&str>, data: &'a str) -> Result<Self, ParseError> {
-        Self::parse(name, data, true)
+    /// As `from_json`, except that a piece may hold half of a surrogate pair. It also fails as
+    /// soon as it has met more than `most_items` blocks and citations.
+    pub fn from_frame_escaped(
+        name: Option<&str>,
+        data: &'a str,
+        most_items: usize,
+    ) -> Result<Self, ParseError> {
+        let mut cx = Context::within(most_items);
+        cx.keep_escapes = true;
+        Self::parse(name, data, cx)
     }
 
-    fn parse(name: Option<&str>, data: &'a str, keep_escapes: bool) -> Result<Self, ParseError> {
-        let mut cx = Context::default();
-        (cx.in_event, cx.keep_escapes) = (true, keep_escapes);
+    fn parse(name: Option<&str>, data: &'a str, mut cx: Context) -> Result<Self, ParseError> {
+        cx.in_event = true;
         match parse(data, cx, |de, cx| read_tagged(de, cx, name.or(Some("")))) {
             Ok(Self::Unknown(_)) if name == Some("error") => {
                 Ok(Self::Error(ApiError::new(None, data)))

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::wire::{Context, json_text, names, record, set_raw};
+use crate::wire::{Context, Read, json_text, names, parse, record, set_raw};
 use crate::{Block, MessageDelta, ParseError, Role, ToolUse, Turn, Usage};
 
 record! {
@@ -33,6 +33,15 @@ impl Message {
     /// A reply with no content yet.
     pub fn new(id: impl Into<String>, model: impl Into<String>) -> Self {
         Self { id: id.into(), kind: "message".to_owned(), model: model.into(), ..Self::default() }
+    }
+
+    /// As [`from_json`](Self::from_json), for text from a server that is not trusted.
+    ///
+    /// # Errors
+    ///
+    /// Also fails as soon as it has met more than `most_items` blocks and citations.
+    pub fn from_json_within(text: &str, most_items: usize) -> Result<Self, ParseError> {
+        parse(text, Context::within(most_items), |de, cx| Self::read(de, cx))
     }
 
     /// The text of a reply that the model finished.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use flashwire_protocol::{Encoded, MINIMAX_M3_1_FLASH, ModelLimits, Request, ThinkingMode};
+use flashwire_protocol::{Block, Encoded, MINIMAX_M3_1_FLASH, ModelLimits, Request, ThinkingMode};
 
 use crate::{Error, Options};
 
@@ -177,7 +177,9 @@ impl Provider {
     /// Fails with `invalid_request`, naming the field, if the server would refuse the request.
     pub fn encode(&self, request: &Request, options: &Options) -> Result<Encoded, Error> {
         let limits = self.limits(&request.model);
-        if !options.check {
+        // No server knows this block, which is ours, so a request that has one is always checked.
+        let mut blocks = request.messages.iter().flat_map(|turn| turn.content.blocks());
+        if !options.check && !blocks.any(|block| matches!(block, Block::IncompleteToolUse(_))) {
             return Ok(request.encode(&options.body_fields));
         }
         request.check(limits)?;

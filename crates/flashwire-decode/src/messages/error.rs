@@ -69,7 +69,7 @@ impl Error {
 
     /// `what` names the JSON that could not be read.
     pub(super) fn unreadable(what: &str, error: &ParseError) -> Self {
-        let kind = if error.is_too_deep() { ErrorKind::Limit } else { ErrorKind::Malformed };
+        let kind = if error.is_past_limit() { ErrorKind::Limit } else { ErrorKind::Malformed };
         Self::new(kind, format_args!("{what} cannot be read: {error}"))
     }
 

@@ -38,6 +38,12 @@ impl Limits {
     pub fn with_blocks(self, blocks: usize) -> Self {
         Self { blocks, ..self }
     }
+
+    /// The blocks and citations that are read from one event or body. Parsed, each takes up to a
+    /// hundred times its text, so they cannot wait to be counted afterwards.
+    pub(super) fn items(self) -> usize {
+        self.blocks.max(Self::default().blocks).saturating_mul(2)
+    }
 }
 
 impl Default for Limits {

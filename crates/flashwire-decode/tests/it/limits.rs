@@ -36,6 +36,17 @@ fn everything_that_grows_meets_a_limit_at_once() {
 }
 
 #[test]
+fn a_flood_of_tiny_items_in_one_value_is_refused_before_it_is_all_parsed() {
+    // The last item is wrong, so parsing them all would give `Malformed`.
+    let citations = format!(r#"{{"type":"text","citations":[{}7]}}"#, "{},".repeat(200_001));
+    let in_event = reply(&[begin(0, json!("@")).replace("\"@\"", &citations)]);
+    for body in [in_event, format!(r#"{{"type":"message","content":[{citations}]}}"#)] {
+        let error = decode(&[body.as_bytes()], Limits::default()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+    }
+}
+
+#[test]
 fn deep_nesting_is_refused() {
     let deep = |levels| "[".repeat(levels) + &"]".repeat(levels);
     for levels in [128, 1_000_000] {

@@ -52,9 +52,20 @@ pub(crate) struct Context {
     pub(crate) in_event: bool,
     /// Delta text is left as it is written.
     pub(crate) keep_escapes: bool,
+    /// The most items of typed arrays, each of which is far larger than its shortest text.
+    most_items: Option<usize>,
+    items: usize,
 }
 
 impl Context {
+    pub(crate) fn within(most_items: usize) -> Self {
+        Self { most_items: Some(most_items), ..Self::default() }
+    }
+
+    fn passed_limit(&self) -> Option<ParseError> {
+        self.most_items.filter(|most| self.items > *most).map(ParseError::too_many)
+    }
+
     /// How deep a free-form value may nest here.
     pub(crate) fn depth_left(&self) -> usize {
         if self.in_event { MAX_DEPTH - self.depth } else { MAX_DEPTH }
@@ -94,7 +105,7 @@ pub(crate) fn parse<'a, T>(
     let mut reader = Reader::from_str(text);
     let value = read(&mut reader, &mut cx).and_then(|value| reader.end().map(|()| value));
     value.map_err(|error| match Shape::of(text).depth {
-        ..=MAX_DEPTH => cx.explain(&error),
+        ..=MAX_DEPTH => cx.passed_limit().unwrap_or_else(|| cx.explain(&error)),
         _ => ParseError::too_deep(),
     })
 }
@@ -221,7 +232,10 @@ pub(crate) fn read_seq<'a, T: Read<'a>, A: SeqAccess<'a>>(
         type Value = T;
 
         fn deserialize<D: Deserializer<'a>>(self, de: D) -> Result<T, D::Error> {
-            T::read(de, self.0)
+            self.0.items += 1;
+            self.0
+                .passed_limit()
+                .map_or_else(|| T::read(de, self.0), |limit| Err(Error::custom(limit)))
         }
     }
 

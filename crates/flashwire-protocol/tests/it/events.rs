@@ -47,7 +47,8 @@ fn a_failure_is_an_error_event_whatever_its_type_says() {
 
 #[test]
 fn a_frames_name_only_stands_in_for_a_missing_type() {
-    let kind = |name, data| Event::from_frame_escaped(Some(name), data).unwrap().kind().to_owned();
+    let kind =
+        |name, data| Event::from_frame_escaped(Some(name), data, 0).unwrap().kind().to_owned();
     assert_eq!(kind("message_stop", "{}"), "message_stop");
     assert_eq!(kind("error", r#"{"type":"ping"}"#), "ping");
     assert_eq!(kind("error", r#"{"message":"busy"}"#), "error");
@@ -64,7 +65,9 @@ fn text_that_comes_in_a_start_is_not_missed() {
 #[test]
 fn delta_text_borrows() {
     let data = r#"{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"a\ud83e"}}"#;
-    let Event::BlockDelta(event) = Event::from_frame_escaped(None, data).unwrap() else { panic!() };
+    let Event::BlockDelta(event) = Event::from_frame_escaped(None, data, 0).unwrap() else {
+        panic!()
+    };
     assert!(
         matches!(event.delta, Delta::Text(piece) if matches!(piece.text, Cow::Borrowed(r"a\ud83e")))
     );

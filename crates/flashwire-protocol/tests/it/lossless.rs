@@ -118,18 +118,18 @@ fn a_wrong_field_is_named() {
 fn deep_nesting_is_refused_wherever_it_is() {
     let arrays = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
     assert!(arrays(127).parse::<Json>().is_ok());
-    assert!(arrays(128).parse::<Json>().unwrap_err().is_too_deep());
+    assert!(arrays(128).parse::<Json>().unwrap_err().is_past_limit());
 
     let type_first = (r#"{"type":"tool_result","tool_use_id":"c","content":["#, "]}");
     let type_last = (r#"{"content":["#, r#"],"tool_use_id":"c","type":"tool_result"}"#);
     for (open, close) in [type_first, type_last] {
         let nested = |depth| format!("{}{}", open.repeat(depth), close.repeat(depth));
         assert!(Block::from_json(&nested(63)).is_ok());
-        assert!(Block::from_json(&nested(64)).unwrap_err().is_too_deep());
-        assert!(Block::from_json(&nested(5000)).unwrap_err().is_too_deep());
+        assert!(Block::from_json(&nested(64)).unwrap_err().is_past_limit());
+        assert!(Block::from_json(&nested(5000)).unwrap_err().is_past_limit());
     }
     let unknown = format!(r#"{{"type":"future","x":{}}}"#, arrays(1_000_000));
-    assert!(Block::from_json(&unknown).unwrap_err().is_too_deep());
+    assert!(Block::from_json(&unknown).unwrap_err().is_past_limit());
 }
 
 #[test]

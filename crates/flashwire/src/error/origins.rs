@@ -146,7 +146,7 @@ impl From<InvalidRequest> for Error {
 /// For a request that is read from JSON text.
 impl From<ParseError> for Error {
     fn from(error: ParseError) -> Self {
-        let kind = if error.is_too_deep() { ErrorKind::Limit } else { ErrorKind::InvalidRequest };
+        let kind = if error.is_past_limit() { ErrorKind::Limit } else { ErrorKind::InvalidRequest };
         Self::new(kind, format!("the request is not valid JSON of its kind: {error}"))
     }
 }

@@ -91,4 +91,11 @@ async fn a_request_that_fails_its_checks_is_sent_only_when_they_are_off() {
     assert_eq!((error.kind(), error.is_unsent(), mock.request_count()), (InvalidRequest, true, 0));
     let error = client.with(|options| options.check(false)).send(&request).await.unwrap_err();
     assert_eq!((error.kind(), error.status()), (InvalidRequest, Some(400)));
+
+    let cut = hello().assistant(flashwire::Block::incomplete_tool_use(
+        "c".into(),
+        "t".into(),
+        "{".into(),
+    ));
+    assert!(client.with(|options| options.check(false)).send(&cut).await.unwrap_err().is_unsent());
 }

@@ -156,7 +156,7 @@ fn settle_call(
                 return (block, None);
             }
             Ok(None) => {}
-            Err(error) => too_deep = error.is_too_deep().then_some(error),
+            Err(error) => too_deep = error.is_past_limit().then_some(error),
         }
     }
     let (id, name) = CallStart(&block).id_and_name();

@@ -10,6 +10,7 @@ use crate::{
     messages::{
         anomaly::{Anomalies, Anomaly},
         error::{EXCERPT_BYTES, Error},
+        limits::Limits,
         repair::replace_lone_surrogates,
     },
     sse::Frame,
@@ -42,7 +43,11 @@ impl Format {
 }
 
 /// Reads a whole JSON body.
-pub(super) fn read_message(body: &[u8], anomalies: &mut Anomalies) -> Result<Message, Error> {
+pub(super) fn read_message(
+    body: &[u8],
+    limits: Limits,
+    anomalies: &mut Anomalies,
+) -> Result<Message, Error> {
     let body = body.strip_prefix(BOM).unwrap_or(body).trim_ascii();
     let failure = |error: Error| match is_cut_short(body) {
         true => Error::truncated("the reply ended in the middle of its JSON"),
@@ -56,7 +61,7 @@ pub(super) fn read_message(body: &[u8], anomalies: &mut Anomalies) -> Result<Mes
     }
     let text = mended.as_deref().unwrap_or(text);
 
-    let message = Message::from_json(text);
+    let message = Message::from_json_within(text, limits.items());
     let is_plainly_good = |message: &Message| {
         message.kind == "message"
             && ["error", "success"].iter().all(|name| message.extra.get(name).is_none())

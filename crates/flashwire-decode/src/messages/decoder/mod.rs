@@ -44,7 +44,6 @@ pub struct Decoder {
     foreign: Foreign,
     phase: Phase,
     failure: Option<Error>,
-    limits: Limits,
 }
 
 impl Decoder {
@@ -57,7 +56,7 @@ impl Decoder {
     pub fn with_limits(limits: Limits) -> Self {
         Self {
             frames: sse::Parser::with_limit(limits.event_bytes),
-            reader: Reader::default(),
+            reader: Reader { limits, ..Reader::default() },
             current: Current::None,
             fast: false,
             format: Format::Undecided(0),
@@ -65,7 +64,6 @@ impl Decoder {
             foreign: Foreign::default(),
             phase: Phase::Open,
             failure: None,
-            limits,
         }
     }
 
@@ -301,8 +299,8 @@ impl Decoder {
     fn step(&mut self) -> Result<Current, Error> {
         if self.reader.ready.is_empty() {
             let outcome = if self.is_json() { self.read_json() } else { self.read_frame() }?;
-            if self.reader.halves.len() > self.limits.blocks {
-                return Err(Error::too_many_blocks(self.limits.blocks));
+            if self.reader.halves.len() > self.reader.limits.blocks {
+                return Err(Error::too_many_blocks(self.reader.limits.blocks));
             }
             if self.reader.ready.is_empty() {
                 return Ok(outcome);
@@ -338,14 +336,15 @@ impl Decoder {
             return Ok(self.skip_unread());
         }
         self.unframed.extend_from_slice(&self.frames.take_unread());
-        if self.unframed.len() > self.limits.message_bytes {
-            return Err(Error::message_too_large(self.limits.message_bytes));
+        if self.unframed.len() > self.reader.limits.message_bytes {
+            return Err(Error::message_too_large(self.reader.limits.message_bytes));
         }
         if self.phase == Phase::Ending {
             self.phase = Phase::Done;
-            let message = read_message(&self.unframed, &mut self.reader.anomalies)?;
-            if message.content.len() > self.limits.blocks {
-                return Err(Error::too_many_blocks(self.limits.blocks));
+            let message =
+                read_message(&self.unframed, self.reader.limits, &mut self.reader.anomalies)?;
+            if message.content.len() > self.reader.limits.blocks {
+                return Err(Error::too_many_blocks(self.reader.limits.blocks));
             }
             for event in message.to_events(usize::MAX) {
                 self.reader.progress.observe(&event)?;

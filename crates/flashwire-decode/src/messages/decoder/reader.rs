@@ -9,6 +9,7 @@ use crate::{
     messages::{
         anomaly::{Anomalies, Anomaly},
         error::Error,
+        limits::Limits,
         piece::{Target, text_of, with_text},
         progress::Progress,
         repair::replace_lone_surrogates,
@@ -28,6 +29,7 @@ pub(super) struct Reader {
     pub(super) halves: Halves,
     pub(super) progress: Progress,
     pub(super) anomalies: Anomalies,
+    pub(super) limits: Limits,
 }
 
 impl Reader {
@@ -43,7 +45,7 @@ impl Reader {
             };
         }
         if self.progress.stopped {
-            if let Some(Ok(event)) = to_str(data).map(|json| parse(frame, json)) {
+            if let Some(Ok(event)) = to_str(data).map(|json| parse(frame, json, self.limits)) {
                 self.progress.observe(&event)?;
             }
             return Ok(None);
@@ -75,12 +77,12 @@ impl Reader {
     ) -> Result<Option<Target>, Error> {
         let json =
             to_str(data).ok_or_else(|| Error::malformed("an event is not UTF-8").quoting(data))?;
-        let event = parse(frame, json);
+        let event = parse(frame, json, self.limits);
         // A delta's own string is not mended here: its lone half may yet find its partner.
         if !event.as_ref().is_ok_and(is_plain_delta)
             && let Some(mended) = replace_lone_surrogates(json)
         {
-            let mut mended = parse(frame, &mended)?;
+            let mut mended = parse(frame, &mended, self.limits)?;
             if let Some(original) = event.as_ref().ok().and_then(text_of) {
                 mended = with_text(&mended, original);
             }
@@ -122,8 +124,8 @@ impl Reader {
     }
 }
 
-fn parse<'a>(frame: &Frame<'_>, json: &'a str) -> Result<Event<'a>, Error> {
-    Event::from_frame_escaped(frame.name().as_deref(), json)
+fn parse<'a>(frame: &Frame<'_>, json: &'a str, limits: Limits) -> Result<Event<'a>, Error> {
+    Event::from_frame_escaped(frame.name().as_deref(), json, limits.items())
         .map_err(|error| Error::unreadable("an event", &error).quoting(json.as_bytes()))
 }
 
