@@ -199,6 +199,7 @@ impl MessageStream {
             exchange.clock.wind_down(GRACE);
             *body = Body::Trailing;
         }
+        self.held.shrink_to_fit();
         if self.decoder.is_inside_event() {
             exchange.clock.advanced();
         }

@@ -140,8 +140,10 @@ fn list(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
     values.flat_map(|value| value.split(',')).map(str::trim)
 }
 
-/// Copies header values out of hyper's 8 KiB read buffer, which they would keep alive.
+/// Copies header values out of hyper's 8 KiB read buffer, which they would keep alive, into a map
+/// with no spare room. They are held for as long as the stream lasts.
 fn unshare(headers: &mut HeaderMap) {
+    *headers = headers.clone();
     for value in headers.values_mut() {
         if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
             *value = copy;

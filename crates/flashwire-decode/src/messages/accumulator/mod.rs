@@ -24,7 +24,8 @@ pub struct Accumulator {
     progress: Progress,
     head: Option<Head>,
     drafts: Vec<Draft>,
-    indexes: BTreeMap<u64, AtIndex>,
+    /// Boxed, since the map's first node has room for eleven, and most replies use one or two.
+    indexes: BTreeMap<u64, Box<AtIndex>>,
     /// Where the last string was appended, until another block begins.
     hot: Option<(Target, usize)>,
     size: usize,

@@ -65,6 +65,8 @@ impl Layouts {
             .iter()
             .position(u8::is_ascii_digit)
             .filter(|_| digits == count_digits(target.index));
+        // Thousands of open streams each keep theirs, and most are in their first block.
+        self.0.reserve_exact(if self.0.is_empty() { 1 } else { MAX_LAYOUTS - self.0.len() });
         self.0.insert(0, layout);
         Some(())
     }
