@@ -51,8 +51,12 @@ impl Message {
     /// Fails if the budget, the context window, a refusal or the server cut the reply short.
     /// [`text`](Self::text) gives what came all the same.
     pub fn answer(&self) -> Result<String, CutShort> {
-        self.stop_reason.iter().try_for_each(StopReason::check)?;
-        Ok(self.text())
+        self.cut_short().map_or_else(|| Ok(self.text()), Err)
+    }
+
+    /// Why [`answer`](Self::answer) would fail, if it would. This joins no text.
+    pub fn cut_short(&self) -> Option<CutShort> {
+        self.stop_reason.as_ref()?.check().err()
     }
 
     /// All of the text, joined, whether or not the model finished.

@@ -88,7 +88,7 @@ impl Stream for TextStream {
                     Some(text) => return Poll::Ready(Some(Ok(text.to_owned()))),
                     None => continue,
                 },
-                Ok(false) => stream.reply().and_then(|reply| reply.answer().err()).map(Error::from),
+                Ok(false) => stream.reply().and_then(|reply| reply.cut_short()).map(Error::from),
                 Err(error) => Some(error),
             };
             *ended = true;

@@ -61,7 +61,7 @@ impl Ask {
         note_anomalies(reply.anomalies());
         // A reply that was cut before its first word is left out, so that the question can be repeated.
         if let Some(session) =
-            session.filter(|_| reply.answer().is_ok() || !reply.text().is_empty())
+            session.filter(|_| reply.cut_short().is_none() || !reply.text().is_empty())
         {
             conversation.commit(&reply, provider)?;
             session
@@ -145,7 +145,7 @@ async fn watch(client: &Client, request: &Request, out: &mut Stdout) -> Outcome<
 }
 
 fn expect_finished(reply: &Reply) -> Outcome {
-    let Err(cut) = reply.answer() else { return Ok(()) };
+    let Some(cut) = reply.cut_short() else { return Ok(()) };
     let error = match cut.reason() {
         StopReason::MaxTokens => Error::new(
             ErrorKind::Truncated,

@@ -41,9 +41,9 @@ impl Outcome {
     }
 
     pub(super) fn of(reply: Reply) -> Self {
-        match reply.answer() {
-            Ok(_) => Self::Finished(reply),
-            Err(_) => Self::CutShort(reply),
+        match reply.cut_short() {
+            None => Self::Finished(reply),
+            Some(_) => Self::CutShort(reply),
         }
     }
 }

@@ -176,7 +176,7 @@ impl Progress {
         match result {
             Ok(reply) => {
                 self.answered += 1;
-                self.cut_short += u64::from(reply.answer().is_err());
+                self.cut_short += u64::from(reply.cut_short().is_some());
                 self.usage += &reply.usage;
             }
             Err(error) => {
