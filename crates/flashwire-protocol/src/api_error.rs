@@ -176,8 +176,14 @@ pub enum ErrorKind {
     Malformed,
     /// The reply is past a limit on size or depth.
     Limit,
-    /// The key, address, proxy or a file cannot be used.
+    /// The key, address, proxy or a file that was named cannot be used.
     Config,
+    /// The system failed a write or a lock, or ran out of something: a full disk, for one.
+    Io,
+    /// The program called the library in an order or a way that its documentation rules out.
+    Misuse,
+    /// The caller cancelled the call while it waited to be sent.
+    Cancelled,
 }
 
 impl ErrorKind {
@@ -201,6 +207,9 @@ impl ErrorKind {
             Self::Malformed => "malformed",
             Self::Limit => "limit",
             Self::Config => "config",
+            Self::Io => "io",
+            Self::Misuse => "misuse",
+            Self::Cancelled => "cancelled",
         }
     }
 
