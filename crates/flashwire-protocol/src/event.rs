@@ -41,8 +41,8 @@ pub enum Event<'a> {
 impl<'a> Event<'a> {
     /// Reads an event's JSON.
     ///
-    /// Data that has a non-null `error` or a non-zero `base_resp` is an [`Event::Error`], whatever
-    /// its `type`.
+    /// Data that has a non-zero `base_resp`, or an `error` member that says anything, is an
+    /// [`Event::Error`], whatever its `type`.
     ///
     /// # Errors
     ///

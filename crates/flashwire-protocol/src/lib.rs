@@ -1,14 +1,15 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-mod api_error;
 mod block;
 mod check;
-mod classify;
 mod delta;
 mod encoded;
+mod error;
 mod event;
 mod extra;
+#[doc(hidden)]
+pub mod internal;
 mod json;
 mod media;
 mod message;
@@ -19,7 +20,6 @@ mod turn;
 mod usage;
 mod wire;
 
-pub use api_error::{ApiError, ErrorKind};
 pub use block::{
     Block, Citation, Document, IncompleteToolUse, RedactedThinking, Text, Thinking, ToolResult,
     ToolUse, Unknown,
@@ -27,6 +27,7 @@ pub use block::{
 pub use check::{InvalidRequest, ModelLimits};
 pub use delta::{BlockDelta, CitationsDelta, Delta, Piece};
 pub use encoded::{Chunks, Encoded};
+pub use error::{ApiError, ErrorKind};
 pub use event::{BlockStart, BlockStop, Event, MessageChanges, MessageDelta, MessageStart};
 pub use extra::Extra;
 pub use json::Json;

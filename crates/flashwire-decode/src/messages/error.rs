@@ -10,7 +10,7 @@ pub struct Error(Box<Inner>);
 
 impl Error {
     /// `Truncated`, `Malformed`, `Limit`, or the kind of failure that the server reported.
-    /// `Config` means that [`Decoder::finish`](crate::Decoder::finish) was called too soon.
+    /// `Misuse` means that [`Decoder::finish`](crate::Decoder::finish) was called too soon.
     pub fn kind(&self) -> ErrorKind {
         match &self.0.cause {
             Cause::Reported(error) => error.kind(),
@@ -24,6 +24,13 @@ impl Error {
             Cause::Reported(error) => Some(error),
             Cause::Found(..) => None,
         }
+    }
+
+    /// Whether the model is known to have worked, so that the request is billed: content had come,
+    /// or output tokens were counted anywhere but in `message_start`. The event or body at fault
+    /// counts too.
+    pub fn shows_work(&self) -> bool {
+        self.0.shows_work
     }
 
     /// The message as far as it came, with its usage so far.
@@ -42,7 +49,11 @@ impl Error {
 
     #[cold]
     pub(super) fn new(kind: ErrorKind, what: impl fmt::Display) -> Self {
-        Self(Box::new(Inner { cause: Cause::Found(kind, what.to_string()), partial: None }))
+        Self(Box::new(Inner {
+            cause: Cause::Found(kind, what.to_string()),
+            partial: None,
+            shows_work: false,
+        }))
     }
 
     pub(super) fn malformed(what: impl fmt::Display) -> Self {
@@ -74,7 +85,7 @@ impl Error {
     }
 
     pub(super) fn reported(error: ApiError) -> Self {
-        Self(Box::new(Inner { cause: Cause::Reported(error), partial: None }))
+        Self(Box::new(Inner { cause: Cause::Reported(error), partial: None, shows_work: false }))
     }
 
     /// Adds the start of the input at fault, with its control characters escaped.
@@ -95,6 +106,11 @@ impl Error {
                 what.push('…');
             }
         }
+        self
+    }
+
+    pub(super) fn with_work(mut self, shows_work: bool) -> Self {
+        self.0.shows_work |= shows_work;
         self
     }
 
@@ -119,6 +135,7 @@ impl error::Error for Error {}
 struct Inner {
     cause: Cause,
     partial: Option<Message>,
+    shows_work: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -102,6 +102,11 @@ impl MessageDecoder {
         self.accumulator.has_content()
     }
 
+    /// Whether the model is known to have worked: see [`Decoder::shows_work`].
+    pub fn shows_work(&self) -> bool {
+        self.decoder.shows_work()
+    }
+
     /// The usage so far, once the message has begun.
     pub fn usage(&self) -> Option<&Usage> {
         self.accumulator.usage()

@@ -1,6 +1,6 @@
 //! The rules of order and ending, which the decoder, the accumulator and the meter share.
 
-use flashwire_protocol::Event;
+use flashwire_protocol::{Event, Usage, internal::shows_work};
 
 use super::error::Error;
 
@@ -10,6 +10,8 @@ pub(super) struct Progress {
     /// The message's id, once it has begun.
     id: Option<String>,
     pub(super) has_content: bool,
+    /// Content has come, or output tokens were counted after `message_start`.
+    pub(super) shows_work: bool,
     reason: Reason,
     pub(super) stopped: bool,
 }
@@ -17,6 +19,7 @@ pub(super) struct Progress {
 impl Progress {
     /// Takes in the next event, which may be out of order or report a failure.
     pub(super) fn observe(&mut self, event: &Event<'_>) -> Result<(), Error> {
+        self.shows_work = self.shows_work || is_work(event);
         match event {
             Event::Error(error) => return Err(Error::reported(error.clone())),
             _ if self.stopped => {}
@@ -74,6 +77,19 @@ impl Progress {
         if self.reason == Reason::InStart {
             self.reason = Reason::None;
         }
+    }
+}
+
+fn is_work(event: &Event<'_>) -> bool {
+    let counts_output = |usage: &Usage| usage.output_tokens > Some(0);
+    match event {
+        Event::BlockStart(_) | Event::BlockDelta(_) => true,
+        Event::MessageStart(start) => !start.message.content.is_empty(),
+        Event::MessageDelta(event) => {
+            event.usage.iter().chain(&event.delta.usage).any(counts_output)
+        }
+        Event::BlockStop(_) | Event::Ping(_) => false,
+        _ => shows_work(&event.to_json()),
     }
 }
 

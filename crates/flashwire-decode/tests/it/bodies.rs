@@ -184,7 +184,7 @@ fn finish_does_not_drop_events_in_silence() {
         decoder.finish().map_err(|error| error.kind())
     };
     assert_eq!(finish(hello().trim_end()), Ok(()));
-    assert_eq!(finish(JSON), Err(ErrorKind::Config));
+    assert_eq!(finish(JSON), Err(ErrorKind::Misuse));
     assert_eq!(finish(&open()), Err(ErrorKind::Truncated));
 }
 

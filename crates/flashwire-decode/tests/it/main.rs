@@ -11,3 +11,4 @@ mod sse;
 #[cfg(feature = "stream")]
 mod stream;
 mod wire;
+mod work;

@@ -13,8 +13,8 @@ mod write;
 pub(crate) use macros::{deserialize, json_text, names, object, record, tagged};
 pub use parse_error::ParseError;
 pub(crate) use read::{
-    Context, Object, Read, Tagged, parse, read_nullable, read_object, read_seq, read_tagged,
-    set_raw,
+    BorrowedStr, Context, Object, Read, Tagged, parse, read_nullable, read_object, read_seq,
+    read_tagged, set_raw,
 };
 pub(crate) use spelling::{Form, Presence, Spelling};
 pub(crate) use write::{Members, Sink, Write, Writer, is_plain, serialize_members, to_json};

@@ -153,7 +153,7 @@ pub(crate) fn read_tagged<'a, T: Tagged<'a>, D: Deserializer<'a>>(
             // Members that come before the `type` wait as slices of the text, uncopied.
             let mut deferred = Vec::new();
             let mut tag = None;
-            while let Some(name) = map.next_key_seed(Str)? {
+            while let Some(name) = map.next_key_seed(BorrowedStr)? {
                 if name != "type" {
                     deferred.push((name, map.next_value::<&RawValue>()?));
                     continue;
@@ -207,11 +207,11 @@ fn fill<'a, T: Object<'a>, A: MapAccess<'a>>(
         }
     }
 
-    while let Some(name) = map.next_key_seed(Str)? {
+    while let Some(name) = map.next_key_seed(BorrowedStr)? {
         if let Some(tag) = tag
             && name == "type"
         {
-            if map.next_value_seed(Str)? != tag {
+            if map.next_value_seed(BorrowedStr)? != tag {
                 return Err(Error::duplicate_field("type"));
             }
             continue;
@@ -285,9 +285,9 @@ impl<'a, T: Read<'a>> Visitor<'a> for Nullable<'_, T> {
 }
 
 /// A string that is borrowed unless it has escapes.
-struct Str;
+pub(crate) struct BorrowedStr;
 
-impl<'a> DeserializeSeed<'a> for Str {
+impl<'a> DeserializeSeed<'a> for BorrowedStr {
     type Value = Cow<'a, str>;
 
     fn deserialize<D: Deserializer<'a>>(self, de: D) -> Result<Self::Value, D::Error> {
@@ -295,7 +295,7 @@ impl<'a> DeserializeSeed<'a> for Str {
     }
 }
 
-impl<'a> Visitor<'a> for Str {
+impl<'a> Visitor<'a> for BorrowedStr {
     type Value = Cow<'a, str>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -313,7 +313,7 @@ impl<'a> Visitor<'a> for Str {
 
 impl<'a> Read<'a> for Cow<'a, str> {
     fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
-        Str.deserialize(de)
+        BorrowedStr.deserialize(de)
     }
 }
 

@@ -33,6 +33,16 @@ fn code_comes_before_wording_before_type_before_status() {
         (500, typed("overloaded_error", "busy"), Overloaded),
         (500, typed("invalid_request_error", "bad"), InvalidRequest),
         (404, typed("invalid_request_error", "no such path"), NotFound),
+        (429, typed("invalid_request_error", "over 20,000 tokens a minute"), RateLimit),
+        (402, typed("invalid_request_error", "pay"), Quota),
+        (400, typed("invalid_request_error", "below the minimum (1024)"), InvalidRequest),
+        (403, typed("permission_error", "no such group (1001)"), Permission),
+        (200, typed("invalid_request_error", "below the minimum (1024)"), InvalidRequest),
+        (400, typed("invalid_request_error", "empty content in messages[1004]"), InvalidRequest),
+        (400, typed("x", "Range of input length should be [1, 200000]"), ContextOverflow),
+        (400, typed("x", "The input token count (9) exceeds the maximum (8)"), ContextOverflow),
+        (400, typed("x", "thinking budget exceeds max_tokens"), InvalidRequest),
+        (400, typed("x", "max_tokens must exceed thinking.budget_tokens"), InvalidRequest),
         (504, typed("api_error", "upstream"), Timeout),
         (429, spend_cap, Quota),
         (403, coded("KEY_QUOTA_EXHAUSTED"), Quota),
@@ -99,12 +109,128 @@ fn all_of_the_evidence_stays_readable() {
 
 #[test]
 fn a_successful_body_is_no_failure() {
-    for body in [r#"{"error":null,"base_resp":{"status_code":0}}"#, r#"{"success":true}"#, "text"] {
+    for body in [r#"{"base_resp":{"status_code":"0"}}"#, r#"{"success":true}"#, "text"] {
         assert_eq!(ApiError::in_body(body), None);
+    }
+    for nothing in ["null", "false", r#""""#, "{ }", "[]", r#"{"type":"","code":0,"param":null}"#] {
+        assert_eq!(ApiError::in_body(&format!(r#"{{"error":{nothing}}}"#)), None);
+        assert!(ApiError::in_body(&format!(r#"{{"type":"error","error":{nothing}}}"#)).is_some());
     }
     for body in
         [r#"{"error":"no"}"#, r#"{"base_resp":{"status_code":"1008"}}"#, r#"{"success":false}"#]
     {
         assert!(ApiError::in_body(body).is_some(), "{body}");
+    }
+}
+
+#[test]
+fn a_used_up_allowance_is_quota_and_a_rate_limit_never_is() {
+    let allowances = [
+        "You have reached your specified API usage limits.",
+        "You've reached your usage limit for this billing cycle.",
+        "Budget has been exceeded! Current cost: 11.0, Max budget: 10.0",
+        "429 Too Many Requests: weekly limit reached",
+        "This request would exceed your monthly spend cap",
+        "Key limit exceeded (total limit)",
+        "This request requires more credits, or fewer max_tokens",
+        "You exceeded your current quota, please check your plan and billing details",
+        "All accounts have exhausted their quota",
+        "token quota is not enough",
+        "预扣费额度失败, 用户剩余额度: ＄0.10",
+        "已达到 5 小时的使用上限。",
+        "该令牌额度已用尽",
+        "该 API 已达今日调用次数限额",
+    ];
+    let rate_limits = [
+        "This request would exceed your organization's rate limit of 20,000 input tokens per minute",
+        "Rate limit reached on tokens per min (TPM). Add credits to raise it",
+        "You exceeded your current quota. Please retry in 20.5s.",
+        "Quota exceeded for metric GenerateRequestsPerMinutePerProject",
+        "Resource has been exhausted (e.g. check quota).",
+        "Allocated quota exceeded, please increase your quota limit.",
+        "Exceeded the token rate limit of your tier. Retry after 6 seconds, or ask for more quota",
+        "Usage limit exceeded: 5 concurrent requests",
+        "Too many tokens, please wait before trying again.",
+        "您当前使用该 API 的并发数过高，已达到限额",
+        "您已达到请求数限额：1分钟内最多请求10次",
+        "请求频率超过套餐限制",
+    ];
+    let kind = |status, words| ApiError::new(Some(status), &typed("x", words).to_string()).kind();
+    for words in allowances {
+        assert_eq!([400, 403, 429].map(|status| kind(status, words)), [Quota; 3], "{words}");
+    }
+    for words in rate_limits {
+        assert_eq!(kind(429, words), RateLimit, "{words}");
+    }
+}
+
+#[test]
+fn a_wrapped_error_is_classified_and_shown() {
+    let quoting = |inner: Value| json!({"error": {"message": format!("[x] {{: {inner} (again)")}});
+    let raw = |raw: Value| json!({"error": {"message": "Provider returned error", "metadata": {"raw": raw}}});
+    let busy = || typed("overloaded_error", "busy");
+    let cases = [
+        (429, quoting(typed("rate_limit_error", "no (2056)")), Quota, "no (2056)", true),
+        (500, quoting(quoting(busy())), Overloaded, "busy", true),
+        (
+            500,
+            quoting(json!({"error": {"code": 400, "message": "no"}})),
+            InvalidRequest,
+            "no",
+            true,
+        ),
+        (400, quoting(busy()), InvalidRequest, "busy", false),
+        (500, raw(busy().to_string().into()), Overloaded, "busy", false),
+        (500, raw(busy()), Overloaded, "busy", false),
+        (400, raw("prompt is too long".into()), ContextOverflow, "prompt is too long", true),
+        (
+            400,
+            typed("x", r#"bad: {"error":"mine"}"#),
+            InvalidRequest,
+            r#"bad: {"error":"mine"}"#,
+            false,
+        ),
+    ];
+    for (status, body, kind, words, is_guess) in cases {
+        let error = ApiError::new(Some(status), &body.to_string());
+        assert_eq!((error.kind(), error.message(), error.is_guess()), (kind, words, is_guess));
+    }
+}
+
+#[test]
+fn a_kind_is_a_guess_only_if_nothing_but_the_message_gives_it() {
+    let unknown = json!({"error": {"code": "paid_outcome_unknown", "message": "x (1027)"}});
+    let cases: [(_, _, _, &[&str]); 7] = [
+        (500, typed("api_error", "insufficient balance (1008)"), true, &["1008"]),
+        (400, typed("x", "insufficient balance"), true, &[]),
+        (402, typed("x", "insufficient balance (1008)"), false, &["1008"]),
+        (400, typed("x", "below the minimum (1001)"), false, &[]),
+        (403, coded("key_quota_exhausted"), false, &["key_quota_exhausted"]),
+        (500, unknown, false, &["paid_outcome_unknown", "1027"]),
+        (500, json!({"error": {"code": "x", "message": "no (1004)"}}), true, &["1004", "x"]),
+    ];
+    for (status, body, is_guess, codes) in cases {
+        let error = ApiError::new(Some(status), &body.to_string());
+        assert_eq!((error.is_guess(), &*error.codes().collect::<Vec<_>>()), (is_guess, codes));
+    }
+}
+
+#[test]
+fn only_an_envelope_is_from_the_api() {
+    let cases = [
+        (r#"{"type":"error","error":{"type":"api_error","message":"x"}}"#, true),
+        (r#"{"error":{"message":"x"}}"#, true),
+        (r#"{"base_resp":{"status_code":1000}}"#, true),
+        (r#"{"success":false,"code":500,"msg":"x"}"#, true),
+        (r#"{"error":"server_error","error_description":"x"}"#, true),
+        ("event: error\ndata: {\"error\":{\"message\":\"x\"}}\n\n", true),
+        (r#"{"message":"An invalid response was received from the upstream server"}"#, false),
+        (r#"{"status":502,"error":"Bad Gateway"}"#, false),
+        (r#"{"error":{}}"#, false),
+        (r#"<pre>{"error":{"message":"x"}}</pre>"#, false),
+        ("", false),
+    ];
+    for (body, wanted) in cases {
+        assert_eq!(ApiError::new(Some(502), body).is_from_api(), wanted, "{body}");
     }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use flashwire_protocol::internal::replace_lone_surrogates;
 use flashwire_protocol::{Block, BlockStart, Citation, Extra, Json, ParseError, Unknown};
 
 use crate::messages::{
     anomaly::{Anomalies, Anomaly},
-    repair::{escape_raw_whitespace, replace_lone_surrogates},
+    repair::escape_raw_whitespace,
 };
 
 /// A block's start, and what its deltas have brought.

@@ -55,7 +55,8 @@ impl Accumulator {
         if let Some(error) = &self.failure {
             return Err(error.clone());
         }
-        self.push_sized(event, None).inspect_err(|error| self.failure = Some(error.clone()))
+        self.push_sized(event, None)
+            .map_err(|error| self.failure.insert(error.with_work(self.progress.shows_work)).clone())
     }
 
     /// Whether a content block has begun, or came in `message_start`.
@@ -77,7 +78,9 @@ impl Accumulator {
     /// tool's input nests too deep. The error has the [`partial`](Error::partial) message.
     pub fn finish(mut self) -> Result<Decoded, Error> {
         if let Some(error) = self.failure.take().or_else(|| self.progress.verdict().err()) {
-            return Err(error.with_partial(self.into_partial()));
+            return Err(error
+                .with_work(self.progress.shows_work)
+                .with_partial(self.into_partial()));
         }
         match self.settle(false) {
             (Some(message), None) => Ok(Decoded { message, anomalies: self.anomalies.0 }),
@@ -252,7 +255,10 @@ impl Accumulator {
             failure = failure.or(too_deep);
         }
         message.spell_out();
-        (Some(message), failure.map(|error| Error::unreadable("a tool's input", &error)))
+        (
+            Some(message),
+            failure.map(|error| Error::unreadable("a tool's input", &error).with_work(true)),
+        )
     }
 }
 

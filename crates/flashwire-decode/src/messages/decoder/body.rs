@@ -2,7 +2,9 @@
 
 use std::str;
 
+use flashwire_protocol::internal::{replace_lone_surrogates, shows_work};
 use flashwire_protocol::{ApiError, Message};
+use memchr::memchr;
 use serde::de::IgnoredAny;
 
 use crate::{
@@ -11,7 +13,6 @@ use crate::{
         anomaly::{Anomalies, Anomaly},
         error::{EXCERPT_BYTES, Error},
         limits::Limits,
-        repair::replace_lone_surrogates,
     },
     sse::Frame,
 };
@@ -42,12 +43,12 @@ impl Format {
     }
 }
 
-/// Reads a whole JSON body.
+/// Reads a whole JSON body: its message, and the failure that it reports beside that, if any.
 pub(super) fn read_message(
     body: &[u8],
     limits: Limits,
     anomalies: &mut Anomalies,
-) -> Result<Message, Error> {
+) -> Result<(Message, Option<ApiError>), Error> {
     let body = body.strip_prefix(BOM).unwrap_or(body).trim_ascii();
     let failure = |error: Error| match is_cut_short(body) {
         true => Error::truncated("the reply ended in the middle of its JSON"),
@@ -70,16 +71,28 @@ pub(super) fn read_message(
     if !message.as_ref().is_ok_and(is_plainly_good)
         && let Some(error) = ApiError::in_body(text)
     {
-        return Err(Error::reported(error));
+        return match message {
+            Ok(message) if shows_work(text) => Ok((message, Some(error))),
+            _ => Err(Error::reported(error)),
+        };
     }
     let message = message.map_err(|error| failure(Error::unreadable("the reply", &error)))?;
     // Every field of a message may be absent, so any object at all would read as an empty one.
     let looks_like_one = !message.content.is_empty() || message.stop_reason.is_some();
     if message.kind == "message" || (message.kind.is_empty() && looks_like_one) {
-        Ok(message)
+        Ok((message, None))
     } else {
         Err(Error::malformed("the reply is JSON, but not a message").quoting(body))
     }
+}
+
+/// Whether a frame or a JSON body that did not become an event shows that the model worked.
+pub(super) fn unread_shows_work(bytes: &[u8]) -> bool {
+    let json_at = memchr(b'{', bytes).unwrap_or(bytes.len());
+    let (fields, json) = bytes.split_at(json_at);
+    let json = json.utf8_chunks().next().map_or("", |start| start.valid());
+    let is_field = |name: &[u8]| fields.trim_ascii_start().starts_with(name);
+    is_field(b"event: content_block_") || is_field(b"event:content_block_") || shows_work(json)
 }
 
 /// Whether `json` is the start of a value, but not all of it.

@@ -10,7 +10,7 @@ use flashwire_protocol::{ErrorKind, Event, Extra};
 use memchr::memmem;
 
 use self::{
-    body::{Foreign, Format, read_message},
+    body::{Foreign, Format, read_message, unread_shows_work},
     reader::Reader,
 };
 use super::{
@@ -165,7 +165,10 @@ impl Decoder {
             (unframed, rest) => [&unframed[..], &rest].concat().into(),
         };
         if !unread.is_empty() && !self.is_stopped() {
-            self.failure.get_or_insert_with(|| Error::truncated("part of the reply was not read"));
+            self.failure.get_or_insert_with(|| {
+                let shows_work = self.reader.progress.shows_work || unread_shows_work(&unread);
+                Error::truncated("part of the reply was not read").with_work(shows_work)
+            });
         }
         unread
     }
@@ -191,6 +194,16 @@ impl Decoder {
         self.is_json() || start.is_some_and(is_news)
     }
 
+    /// Whether the model is known to have worked: see [`Error::shows_work`]. The start of an event
+    /// or of a JSON body counts, so this can be asked after a connection broke.
+    pub fn shows_work(&self) -> bool {
+        if let Some(error) = &self.failure {
+            return error.shows_work();
+        }
+        let unread = if self.is_json() { &self.unframed } else { self.frames.unfinished() };
+        self.reader.progress.shows_work || unread_shows_work(unread)
+    }
+
     /// The oddities that were tolerated in reading the events.
     pub fn anomalies(&self) -> &[Anomaly] {
         &self.reader.anomalies.0
@@ -201,7 +214,7 @@ impl Decoder {
     /// # Errors
     ///
     /// Fails if the reply was cut short, or as [`advance`](Self::advance) does. It also fails, with
-    /// `ErrorKind::Config`, if events that add to the message were never taken.
+    /// `ErrorKind::Misuse`, if events that add to the message were never taken.
     pub fn finish(mut self) -> Result<(), Error> {
         self.end();
         let mut missed = 0_u64;
@@ -216,17 +229,18 @@ impl Decoder {
         if missed != 0 {
             let advice = "call `end`, and `advance` until it returns false, before `finish`";
             let what = format!("{missed} events of a complete reply were not taken: {advice}");
-            return Err(Error::new(ErrorKind::Config, what));
+            return Err(Error::new(ErrorKind::Misuse, what).with_work(self.shows_work()));
         }
         Ok(())
     }
 
     /// Judges a body that has ended, and whose events were all taken.
     pub(super) fn verdict(&self) -> Result<(), Error> {
-        match self.foreign.error() {
+        let verdict = match self.foreign.error() {
             Some(error) if !self.reader.progress.has_begun() => Err(error),
             _ => self.reader.progress.verdict(),
-        }
+        };
+        verdict.map_err(|error| error.with_work(self.shows_work()))
     }
 
     /// The current event, if it is an index and a string and nothing more.
@@ -251,6 +265,7 @@ impl Decoder {
     /// Makes `error` the result of every later call.
     #[cold]
     pub(super) fn fail(&mut self, error: Error) -> Error {
+        let error = error.with_work(self.shows_work());
         self.frames.put_back();
         self.reader.ready.clear();
         (self.current, self.fast) = (Current::None, false);
@@ -306,7 +321,10 @@ impl Decoder {
                 return Ok(outcome);
             }
         }
-        Ok(self.reader.ready.pop_front().map_or(Current::None, Current::Event))
+        match self.reader.ready.pop_front() {
+            Some(Event::Error(failure)) => Err(Error::reported(failure)),
+            event => Ok(event.map_or(Current::None, Current::Event)),
+        }
     }
 
     fn read_frame(&mut self) -> Result<Current, Error> {
@@ -341,13 +359,20 @@ impl Decoder {
         }
         if self.phase == Phase::Ending {
             self.phase = Phase::Done;
-            let message =
+            let (message, failure) =
                 read_message(&self.unframed, self.reader.limits, &mut self.reader.anomalies)?;
             if message.content.len() > self.reader.limits.blocks {
                 return Err(Error::too_many_blocks(self.reader.limits.blocks));
             }
-            for event in message.to_events(usize::MAX) {
-                self.reader.progress.observe(&event)?;
+            let mut events = message.to_events(usize::MAX);
+            if let Some(failure) = failure {
+                events.pop();
+                events.push(Event::Error(failure));
+            }
+            for event in events {
+                if !matches!(event, Event::Error(_)) {
+                    self.reader.progress.observe(&event)?;
+                }
                 self.reader.ready.push_back(event.into_owned());
             }
         }

@@ -2,9 +2,13 @@
 
 use std::collections::VecDeque;
 
-use flashwire_protocol::Event;
+use flashwire_protocol::{Event, internal::replace_lone_surrogates};
 
-use super::{body::is_cut_short, halves::Halves, layout::Layouts};
+use super::{
+    body::{is_cut_short, unread_shows_work},
+    halves::Halves,
+    layout::Layouts,
+};
 use crate::{
     messages::{
         anomaly::{Anomalies, Anomaly},
@@ -12,7 +16,6 @@ use crate::{
         limits::Limits,
         piece::{Target, text_of, with_text},
         progress::Progress,
-        repair::replace_lone_surrogates,
     },
     sse::Frame,
     unchecked::to_str,
@@ -56,6 +59,7 @@ impl Reader {
             return Ok(Some(target));
         }
         self.read_data(frame, data, cut).map_err(|error| {
+            self.progress.shows_work |= unread_shows_work(frame.lines());
             let torn = cut && (is_cut_short(data) || b"[DONE]".starts_with(data));
             if torn { cut_short() } else { error }
         })

@@ -1,5 +1,8 @@
 //! Free-form JSON, kept as text.
 
+mod peek;
+mod surrogates;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
@@ -10,6 +13,8 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub(crate) use self::peek::Peek;
+pub use self::surrogates::replace_lone_surrogates;
 use crate::wire::{Context, Read, Write, Writer};
 use crate::{MAX_DEPTH, ParseError};
 

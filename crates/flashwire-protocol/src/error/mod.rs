@@ -1,0 +1,156 @@
+//! Failures, as servers report them.
+
+mod classify;
+mod envelope;
+mod kind;
+mod wording;
+
+use std::fmt;
+use std::sync::Arc;
+
+use self::classify::{Classification, classify, split_request_id};
+use self::envelope::{Envelope, find_envelope, is_failure, reports_failure};
+pub use self::kind::ErrorKind;
+use crate::Extra;
+use crate::json::{Peek, replace_lone_surrogates};
+
+/// A failure that a server reported: in an HTTP error, in a 200 body or in an event.
+///
+/// It reads the envelopes of Anthropic, MiniMax and EvoLink, and bodies that are not JSON at all.
+///
+/// ```
+/// # use flashwire_protocol::{ApiError, ErrorKind};
+/// let body = r#"{"error":{"type":"api_error","message":"insufficient balance (1008)"}}"#;
+/// let error = ApiError::new(Some(500), body);
+/// assert_eq!((error.kind(), error.code()), (ErrorKind::Quota, Some("1008")));
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApiError(Arc<Inner>);
+
+impl ApiError {
+    /// Classifies a body that is known to be a failure. An event has no `status`.
+    ///
+    /// The status misleads, so it counts last: after the vendor's code, telling wording, and
+    /// `error.type`. If a gateway wrapped the upstream's error, that one is classified.
+    pub fn new(status: Option<u16>, body: &str) -> Self {
+        let body = body.trim_start_matches('\u{feff}').trim();
+        let mended = replace_lone_surrogates(body);
+        let mut body = mended.as_deref().unwrap_or(body);
+        if body.starts_with("event:") || body.starts_with("data:") {
+            body = find_envelope(body).unwrap_or(body);
+        }
+
+        let mut layers = Envelope::read_layers(body);
+        let classification = classify(status, &layers);
+        let request_id = layers.iter().find_map(|layer| {
+            layer.request_id.as_deref().or(split_request_id(&layer.message).1).map(str::to_owned)
+        });
+        let error_type = layers.iter_mut().rev().find_map(|layer| layer.error_type.take());
+        let is_from_api = layers[0].is_from_api;
+        let message = layers.pop().map(|innermost| innermost.message).unwrap_or_default();
+        let envelope = Some(body).filter(|body| body.starts_with('{'));
+        let envelope = envelope.and_then(|body| Extra::from_json(body).ok()).unwrap_or_default();
+        let inner = Inner {
+            classification,
+            is_from_api,
+            status,
+            error_type,
+            message,
+            request_id,
+            envelope,
+        };
+        Self(Arc::new(inner))
+    }
+
+    /// The failure that a JSON body reports in spite of a successful status, if it does.
+    ///
+    /// An `error` member that says nothing, such as `null`, `""`, `false` or `{}`, is no failure.
+    pub fn in_body(body: &str) -> Option<Self> {
+        let object = Peek::first_value(body)?;
+        reports_failure(object).then(|| Self::new(None, object.as_str()))
+    }
+
+    /// Whether the unknown members of an event or a message report a failure.
+    #[inline]
+    pub(crate) fn is_reported_by(members: &Extra) -> bool {
+        let member = |name| Peek::new(members.get(name).map_or("", |value| value.as_str()));
+        !members.is_empty() && is_failure(member("error"), member("base_resp"))
+    }
+
+    /// What kind of failure it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.classification.kind
+    }
+
+    /// Whether the [`kind`](Self::kind) rests on the message alone: on its wording, a number in it,
+    /// or an error that it quotes. A message may repeat the prompt, so do not stop other work on a
+    /// guess.
+    pub fn is_guess(&self) -> bool {
+        self.0.classification.is_guess
+    }
+
+    /// Whether the body is the JSON envelope of an API, and not a proxy's page, a proxy's own JSON
+    /// or nothing. Only the API knows whether it worked on the request.
+    pub fn is_from_api(&self) -> bool {
+        self.0.is_from_api
+    }
+
+    /// The HTTP status, if the failure came as one.
+    pub fn status(&self) -> Option<u16> {
+        self.0.status
+    }
+
+    /// The vendor's code, such as `1008` or `key_expired`.
+    pub fn code(&self) -> Option<&str> {
+        self.codes().next()
+    }
+
+    /// Every code that was given, or guessed from the message. One that decided the kind is first.
+    pub fn codes(&self) -> impl Iterator<Item = &str> {
+        self.0.classification.codes.iter().map(String::as_str)
+    }
+
+    /// The envelope's `error.type`.
+    pub fn error_type(&self) -> Option<&str> {
+        self.0.error_type.as_deref()
+    }
+
+    /// The server's own words, uncut: those of the upstream's error, if a gateway wrapped one. If
+    /// it gave none, this is the whole body.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The request's id, if the body gave it.
+    pub fn request_id(&self) -> Option<&str> {
+        self.0.request_id.as_deref()
+    }
+
+    /// Every member of the body, if it was a JSON object.
+    pub fn envelope(&self) -> &Extra {
+        &self.0.envelope
+    }
+}
+
+/// The server's words, cut to 1,000 characters.
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.message() {
+            "" => f.write_str("the server gave no reason"),
+            words => write!(f, "{words:.1000}"),
+        }
+    }
+}
+
+impl std::error::Error for ApiError {}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Inner {
+    classification: Classification,
+    is_from_api: bool,
+    status: Option<u16>,
+    error_type: Option<String>,
+    message: String,
+    request_id: Option<String>,
+    envelope: Extra,
+}
