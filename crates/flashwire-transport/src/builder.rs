@@ -4,9 +4,26 @@ use std::time::Duration;
 use bytes::Bytes;
 use rustls::ClientConfig;
 
-use crate::connect::{Connector, Proxies, ProxySetting, Tls};
+use crate::connect::{Connector, Tls};
 use crate::pool::Pool;
+use crate::proxy::{Proxies, ProxySetting};
 use crate::{Error, Transport};
+
+impl Transport {
+    /// A transport with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Builder::build`], though none of its reasons applies to the default settings.
+    pub fn new() -> Result<Self, Error> {
+        Self::builder().build()
+    }
+
+    /// The default settings, to be changed.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+}
 
 /// The settings of a [`Transport`]. Nothing is checked before [`build`](Self::build).
 #[derive(Clone)]
@@ -29,8 +46,8 @@ impl Builder {
 
     /// Sets how long an unused connection is kept. The default is 30 s; zero keeps none.
     ///
-    /// It is less for a server that announces a shorter `Keep-Alive: timeout`, or that was seen to
-    /// close idle connections sooner.
+    /// Within that time, an HTTP/1.1 connection is reused only at an age that the server has been
+    /// seen to outlast.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.idle_timeout = timeout;
         self
@@ -77,14 +94,14 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Config`](crate::ErrorKind::Config) if a proxy's URL or variable is malformed,
+    /// [`ErrorKind::Config`](crate::ErrorKind::Config) if the proxy's URL is malformed,
     /// if a PEM file is damaged or holds no certificate, or if there are both extra roots and a
-    /// `tls_config`.
+    /// `tls_config`. A malformed proxy variable fails only the requests that would use it.
     pub fn build(self) -> Result<Transport, Error> {
         let proxies = Proxies::new(&self.proxy)?;
         let tls = Tls::new(self.tls_config, &self.root_pems)?;
-        let connector = Connector::new(proxies, tls, self.http2, self.connect_timeout);
-        Ok(Transport::from_parts(connector, Pool::new(self.idle_timeout)))
+        let connector = Connector::new(tls, self.http2, self.connect_timeout);
+        Ok(Transport::from_parts(proxies, connector, Pool::new(self.idle_timeout)))
     }
 }
 

@@ -31,6 +31,11 @@ impl Error {
         self.0.transient
     }
 
+    /// What a person can do about it, where the words of the error and its causes leave that open.
+    pub fn advice(&self) -> Option<&'static str> {
+        self.0.advice
+    }
+
     /// An error that is transient and unsent as far as its kind allows.
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Inner {
@@ -38,6 +43,7 @@ impl Error {
             message: message.into(),
             unsent: kind != ErrorKind::Lost,
             transient: !matches!(kind, ErrorKind::Config | ErrorKind::Certificate),
+            advice: None,
             source: None,
         }))
     }
@@ -48,6 +54,11 @@ impl Error {
 
     pub(crate) fn caused_by(mut self, source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
         Arc::make_mut(&mut self.0).source = Some(source.into().into());
+        self
+    }
+
+    pub(crate) fn advise(mut self, advice: &'static str) -> Self {
+        Arc::make_mut(&mut self.0).advice = Some(advice);
         self
     }
 
@@ -96,5 +107,6 @@ struct Inner {
     message: String,
     unsent: bool,
     transient: bool,
+    advice: Option<&'static str>,
     source: Option<Arc<dyn StdError + Send + Sync>>,
 }

@@ -8,6 +8,7 @@ mod http1;
 mod http2;
 mod origin;
 mod pool;
+mod proxy;
 mod request_body;
 mod response_body;
 mod socket;
@@ -20,7 +21,7 @@ pub use rustls;
 
 pub use self::builder::Builder;
 pub use self::error::{Error, ErrorKind};
-pub use self::request_body::RequestBody;
+pub use self::request_body::{RequestBody, Withdrawal};
 pub use self::response_body::ResponseBody;
 pub use self::transport::Transport;
 

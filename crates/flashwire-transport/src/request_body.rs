@@ -1,5 +1,7 @@
 use std::convert::Infallible;
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 use std::task::{Context, Poll};
 use std::{fmt, mem};
 
@@ -13,6 +15,7 @@ use crate::Error;
 pub struct RequestBody {
     remaining: u64,
     source: Source,
+    withdrawal: Option<Withdrawal>,
 }
 
 impl RequestBody {
@@ -31,7 +34,13 @@ impl RequestBody {
         chunks: impl Iterator<Item = Bytes> + Send + Sync + 'static,
     ) -> Self {
         let chunks = chunks.filter(|chunk| !chunk.is_empty());
-        Self { remaining: length, source: Source::Chunks(Box::new(chunks)) }
+        Self { remaining: length, source: Source::Chunks(Box::new(chunks)), withdrawal: None }
+    }
+
+    /// A handle with which the body can be called back, whichever service it is given to.
+    pub fn withdrawal(&mut self) -> Withdrawal {
+        let state = if self.remaining == 0 { RELEASED } else { HELD };
+        self.withdrawal.get_or_insert_with(|| Withdrawal(Arc::new(state.into()))).clone()
     }
 
     pub(crate) fn remaining(&self) -> u64 {
@@ -41,12 +50,15 @@ impl RequestBody {
     /// A second handle to the same bytes. Chunks can be pulled only once.
     pub(crate) fn try_clone(&self) -> Option<Self> {
         match &self.source {
-            Source::Whole(bytes) => Some(bytes.clone().into()),
+            Source::Whole(bytes) => {
+                Some(Self { withdrawal: self.withdrawal.clone(), ..bytes.clone().into() })
+            }
             Source::Chunks(_) => None,
         }
     }
 
-    /// The next chunk, never an empty one. `None` while bytes remain means a wrong length.
+    /// The next chunk, never an empty one. `None` while bytes remain means a wrong length,
+    /// or a withdrawal.
     pub(crate) fn next_chunk(&mut self) -> Option<Bytes> {
         if self.remaining == 0 {
             return None;
@@ -63,6 +75,9 @@ impl RequestBody {
         {
             return None;
         }
+        if remaining == 0 && self.withdrawal.as_ref().is_some_and(|it| !it.settle(RELEASED)) {
+            return None;
+        }
         self.remaining = remaining;
         Some(chunk)
     }
@@ -74,7 +89,7 @@ impl RequestBody {
 
 impl From<Bytes> for RequestBody {
     fn from(bytes: Bytes) -> Self {
-        Self { remaining: bytes.len() as u64, source: Source::Whole(bytes) }
+        Self { remaining: bytes.len() as u64, source: Source::Whole(bytes), withdrawal: None }
     }
 }
 
@@ -103,6 +118,27 @@ impl fmt::Debug for RequestBody {
         f.debug_struct("RequestBody").field("remaining", &self.remaining).finish_non_exhaustive()
     }
 }
+
+/// Lets a caller who stops waiting for a response find out that the request was never sent.
+#[derive(Clone, Debug)]
+pub struct Withdrawal(Arc<AtomicU8>);
+
+impl Withdrawal {
+    /// Keeps the body's last chunk from ever being pulled, and returns whether that was in time.
+    /// If it was, no server can have the whole request. An empty body cannot be withdrawn.
+    pub fn withdraw(&self) -> bool {
+        self.settle(WITHDRAWN)
+    }
+
+    /// The first call decides. Returns whether the body ends up in `state`.
+    fn settle(&self, state: u8) -> bool {
+        self.0.compare_exchange(HELD, state, SeqCst, SeqCst).err().is_none_or(|it| it == state)
+    }
+}
+
+const HELD: u8 = 0;
+const RELEASED: u8 = 1;
+const WITHDRAWN: u8 = 2;
 
 enum Source {
     Whole(Bytes),

@@ -14,7 +14,17 @@ use crate::{Error, http1, http2};
 /// came, then an error, then `None`.
 ///
 /// An HTTP/1.1 connection is used again only if its body was read to the end.
-pub struct ResponseBody(pub(crate) Reader);
+pub struct ResponseBody(Source);
+
+impl ResponseBody {
+    pub(crate) fn http1(body: http1::Body) -> Self {
+        Self(Source::Http1(body))
+    }
+
+    pub(crate) fn http2(body: http2::Body) -> Self {
+        Self(Source::Http2(Box::new(body)))
+    }
+}
 
 impl Body for ResponseBody {
     type Data = Bytes;
@@ -25,13 +35,13 @@ impl Body for ResponseBody {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let data = ready!(match &mut self.0 {
-            Reader::Chunked(body) => body.poll_data(cx),
-            Reader::Hyper(body) => body.poll_data(cx),
-            Reader::Http2(body) => body.poll_data(cx),
-            Reader::Ended => Poll::Ready(None),
+            Source::Http1(http1::Body::Chunked(body)) => body.poll_data(cx),
+            Source::Http1(http1::Body::Hyper(body)) => body.poll_data(cx),
+            Source::Http2(body) => body.poll_data(cx),
+            Source::Ended => Poll::Ready(None),
         });
         if !matches!(data, Some(Ok(_))) {
-            self.0 = Reader::Ended;
+            self.0 = Source::Ended;
         }
         Poll::Ready(data.map(|data| data.map(Frame::data)))
     }
@@ -42,9 +52,9 @@ impl Body for ResponseBody {
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Reader::Chunked(_) | Reader::Http2(_) => SizeHint::default(),
-            Reader::Hyper(body) => body.size_hint(),
-            Reader::Ended => SizeHint::with_exact(0),
+            Source::Http1(http1::Body::Hyper(body)) => body.size_hint(),
+            Source::Http1(_) | Source::Http2(_) => SizeHint::default(),
+            Source::Ended => SizeHint::with_exact(0),
         }
     }
 }
@@ -55,9 +65,8 @@ impl fmt::Debug for ResponseBody {
     }
 }
 
-pub(crate) enum Reader {
-    Chunked(Box<http1::ChunkedBody>),
-    Hyper(Box<http1::HyperBody>),
+enum Source {
+    Http1(http1::Body),
     Http2(Box<http2::Body>),
     Ended,
 }

@@ -4,9 +4,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout_at};
 use tokio_rustls::client::TlsStream;
 
 /// A byte stream to a server. TLS nests, for a tunnel through an `https` proxy.
@@ -37,18 +36,6 @@ impl Socket {
                 session.wants_read() && socket.is_quiet()
             }
         }
-    }
-
-    /// Whether the peer's orderly close is followed, by the `deadline`, by a reset.
-    ///
-    /// That is how its kernel answers bytes that came too late to be read. A server that has read
-    /// everything sends only the close, and one that aborts sends only the reset, which Linux
-    /// reports under another name.
-    pub(crate) async fn closed_with_bytes_unread(&self, deadline: Instant) -> bool {
-        let tcp = self.tcp();
-        Instant::now() < deadline
-            && timeout_at(deadline, tcp.ready(Interest::ERROR)).await.is_ok()
-            && matches!(tcp.take_error(), Ok(Some(error)) if error.kind() == io::ErrorKind::BrokenPipe)
     }
 }
 
@@ -101,7 +88,7 @@ impl AsyncWrite for Socket {
     }
 }
 
-/// Asks the kernel, not tokio, whose news is only as fresh as the last time its runtime ran.
+/// Asks the kernel, since tokio learns of a close only while its runtime is running.
 pub(crate) fn is_quiet(socket: &socket2::Socket) -> bool {
     let peeked = socket.peek(&mut [MaybeUninit::uninit()]);
     peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)

@@ -5,13 +5,13 @@ use std::task::{Context, Poll};
 
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{Method, Request, Response};
-use tokio::time::Instant;
 use tower_service::Service;
 
-use crate::connect::{Connection, Connector};
+use crate::connect::Connector;
 use crate::origin::Origin;
-use crate::pool::{Home, Pool, Turn};
-use crate::{Builder, Error, ErrorKind, RequestBody, ResponseBody, http1, http2};
+use crate::pool::{Connection, DialPlan, Pool, PoolHandle};
+use crate::proxy::{Proxies, Proxy};
+use crate::{Error, ErrorKind, RequestBody, ResponseBody, http1, http2};
 
 /// How often a request that the server provably did not process moves to another connection.
 const MAX_RESENDS: usize = 2;
@@ -21,27 +21,14 @@ const MAX_RESENDS: usize = 2;
 /// It works on any tokio runtime that has I/O and time enabled, and on several.
 #[derive(Clone)]
 pub struct Transport {
+    proxies: Arc<Proxies>,
     connector: Arc<Connector>,
     pool: Arc<Pool>,
 }
 
 impl Transport {
-    /// A transport with the default settings.
-    ///
-    /// # Errors
-    ///
-    /// [`ErrorKind::Config`] if a proxy variable is malformed.
-    pub fn new() -> Result<Self, Error> {
-        Self::builder().build()
-    }
-
-    /// The default settings, to be changed.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
-    pub(crate) fn from_parts(connector: Connector, pool: Pool) -> Self {
-        Self { connector: Arc::new(connector), pool: Arc::new(pool) }
+    pub(crate) fn from_parts(proxies: Proxies, connector: Connector, pool: Pool) -> Self {
+        Self { proxies: Arc::new(proxies), connector: Arc::new(connector), pool: Arc::new(pool) }
     }
 
     /// Sends a request, and returns once the head of the response has come.
@@ -58,7 +45,8 @@ impl Transport {
         &self,
         mut request: Request<RequestBody>,
     ) -> Result<Response<ResponseBody>, Error> {
-        let home = self.pool.home(Origin::of(request.uri())?)?;
+        let pool = self.pool.handle(Origin::of(request.uri())?)?;
+        let proxy = self.proxies.route(pool.origin())?;
         set_content_length(&mut request);
 
         // Each step is boxed. This future's size stays in the caller's for as long as that lives,
@@ -66,30 +54,29 @@ impl Transport {
         let mut resends = 0;
         loop {
             // What closed one idle connection has probably closed the others too.
-            let pooled = if resends == 0 { self.pool.take(&home) } else { None };
-            let may_be_stale = pooled.is_some();
+            let pooled = if resends == 0 { self.pool.take(&pool) } else { None };
+            let is_reused = pooled.is_some();
             let connection = match pooled {
                 Some(connection) => connection,
-                None => Box::pin(self.connect(&home)).await?,
+                None => Box::pin(self.connect(&pool, proxy)).await?,
             };
 
-            let may_resend = may_be_stale || matches!(connection, Connection::Http2(_));
+            let may_resend = is_reused || matches!(connection, Connection::Http2(_));
             let spare =
                 if may_resend && resends < MAX_RESENDS { try_clone(&request) } else { None };
             let result = match connection {
                 Connection::Http1(socket) => {
-                    let proxy = self.connector.forwarding_proxy(home.origin());
-                    let reused_at = may_be_stale.then(Instant::now);
-                    let result =
-                        Box::pin(http1::send(socket, request, proxy, &home, reused_at)).await;
-                    // A server whose closes cannot be told from failures would cost a request each time.
-                    if may_be_stale && result.as_ref().is_err_and(|error| !error.is_unsent()) {
-                        self.pool.stop_reusing(home.origin());
+                    let proxy = proxy.filter(|proxy| proxy.forwards(pool.origin()));
+                    let result = Box::pin(http1::send(socket, request, proxy, &pool)).await;
+                    // This may have been an unannounced close, which would cost a request each time.
+                    if is_reused && result.as_ref().is_err_and(|error| !error.is_unsent()) {
+                        self.pool.stop_reusing(&pool);
                     }
-                    result
+                    result.map(|response| response.map(ResponseBody::http1))
                 }
                 Connection::Http2(slot) => {
-                    Box::pin(http2::send(slot, request, home.origin())).await
+                    let result = Box::pin(http2::send(slot, request, pool.origin())).await;
+                    result.map(|response| response.map(ResponseBody::http2))
                 }
             };
             match (result, spare) {
@@ -105,18 +92,19 @@ impl Transport {
     }
 
     /// Dials, unless another request is dialling a connection that both may be able to share.
-    async fn connect(&self, home: &Home) -> Result<Connection, Error> {
-        let origin = home.origin();
-        if !self.connector.offers_http2(origin) {
-            return self.connector.connect(origin).await;
+    async fn connect(&self, pool: &PoolHandle, proxy: Option<&Proxy>) -> Result<Connection, Error> {
+        let (origin, connector) = (pool.origin(), &self.connector);
+        if !connector.offers_http2(origin) {
+            return connector.connect(origin, proxy).await;
         }
         loop {
-            match self.pool.turn(home) {
-                Turn::Share(slot) => return Ok(Connection::Http2(slot)),
-                Turn::Wait(dial) => self.connector.in_time(origin, dial.outcome()).await?,
-                Turn::Dial(dial) => {
-                    let result = self.connector.connect(origin).await;
-                    self.pool.finish_dial(home, dial, &result);
+            match self.pool.plan_dial(pool) {
+                DialPlan::Share(slot) => return Ok(Connection::Http2(slot)),
+                // That dial has the connect timeout, and shares it like any other failure.
+                DialPlan::Wait(dial) => dial.outcome().await?,
+                DialPlan::Dial(dial) => {
+                    let result = connector.connect(origin, proxy).await;
+                    self.pool.finish_dial(pool, dial, &result);
                     return result;
                 }
             }

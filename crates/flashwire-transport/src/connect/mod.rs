@@ -1,38 +1,35 @@
 //! From an origin to a connection: DNS, TCP, the proxy, TLS and the HTTP/2 preface.
 
-mod proxy;
-mod socks;
 mod tls;
 
 use std::fmt::Display;
 use std::time::Duration;
 
 use hyper_util::client::legacy::connect::HttpConnector;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use tower_service::Service;
 
-use self::proxy::Protocol;
-pub(crate) use self::proxy::{Proxies, Proxy, ProxySetting};
 pub(crate) use self::tls::Tls;
 use crate::origin::Origin;
+use crate::pool::Connection;
+use crate::proxy::{Protocol, Proxy};
 use crate::socket::Socket;
 use crate::{Error, ErrorKind, http1, http2};
 
-/// The right to send one request.
-pub(crate) enum Connection {
-    Http1(Socket),
-    Http2(http2::Slot),
-}
+/// A handshake needs several times the memory of an open stream, so only this many run at once.
+const MOST_HANDSHAKES: usize = 256;
 
 pub(crate) struct Connector {
     tcp: HttpConnector,
-    proxies: Proxies,
     tls: Tls,
+    handshakes: Semaphore,
     http2: bool,
     timeout: Duration,
 }
 
 impl Connector {
-    pub(crate) fn new(proxies: Proxies, tls: Tls, http2: bool, timeout: Duration) -> Self {
+    pub(crate) fn new(tls: Tls, http2: bool, timeout: Duration) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
         tcp.set_connection_attempt_delay(Some(Duration::from_millis(250)));
@@ -41,63 +38,57 @@ impl Connector {
         tcp.set_keepalive(Some(Duration::from_secs(30)));
         tcp.set_keepalive_interval(Some(Duration::from_secs(15)));
         tcp.set_keepalive_retries(Some(6));
-        Self { tcp, proxies, tls, http2, timeout }
+        Self { tcp, tls, handshakes: Semaphore::new(MOST_HANDSHAKES), http2, timeout }
     }
 
     pub(crate) fn offers_http2(&self, origin: &Origin) -> bool {
         self.http2 && origin.is_tls()
     }
 
-    /// The proxy that reads and forwards the requests for `origin`, as opposed to tunnelling them.
-    pub(crate) fn forwarding_proxy(&self, origin: &Origin) -> Option<&Proxy> {
-        if origin.is_tls() {
-            return None;
-        }
-        self.proxies.route(origin).filter(|proxy| matches!(proxy.protocol, Protocol::Http { .. }))
-    }
-
-    pub(crate) async fn connect(&self, origin: &Origin) -> Result<Connection, Error> {
-        self.in_time(origin, async {
-            let mut socket = self.reach(origin).await?;
-            if origin.is_tls() {
-                socket = self.tls.handshake(socket, origin, self.http2).await?;
-                if socket.is_http2() {
-                    return http2::Connection::open(socket, origin).await.map(Connection::Http2);
-                }
-            }
-            Ok(Connection::Http1(socket))
-        })
-        .await
-    }
-
-    /// Runs `work` under the connect timeout.
-    pub(crate) async fn in_time<T>(
+    pub(crate) async fn connect(
         &self,
         origin: &Origin,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        tokio::time::timeout(self.timeout, work).await.unwrap_or_else(|_| {
-            let route = match self.proxies.route(origin) {
-                Some(proxy) => format!("{origin} through {proxy}"),
-                None => origin.to_string(),
-            };
-            let message = format!("could not connect to {route} within {:?}", self.timeout);
+        proxy: Option<&Proxy>,
+    ) -> Result<Connection, Error> {
+        // These two waits are our own, so they come before the clock starts.
+        let _permit = if origin.is_tls() || proxy.is_some_and(|proxy| proxy.origin.is_tls()) {
+            self.tls.config().await?;
+            self.handshakes.acquire().await.ok()
+        } else {
+            None
+        };
+        // Boxed, so that those who wait for a permit do not each hold its size.
+        timeout(self.timeout, Box::pin(self.open(origin, proxy))).await.unwrap_or_else(|_| {
+            let through = proxy.map(|proxy| format!(" through {proxy}")).unwrap_or_default();
+            let message =
+                format!("could not connect to {origin}{through} within {:?}", self.timeout);
             Err(Error::new(ErrorKind::ConnectTimeout, message))
         })
     }
 
-    /// A stream whose other end is `origin`, or a proxy that forwards to it.
-    async fn reach(&self, origin: &Origin) -> Result<Socket, Error> {
-        let Some(proxy) = self.proxies.route(origin) else {
-            return self.dial(origin, origin).await;
+    async fn open(&self, origin: &Origin, proxy: Option<&Proxy>) -> Result<Connection, Error> {
+        let mut socket = match proxy {
+            Some(proxy) => self.through(proxy, origin).await?,
+            None => self.dial(origin, origin).await?,
         };
+        if origin.is_tls() {
+            socket = self.tls.handshake(socket, origin, self.http2).await?;
+            if socket.is_http2() {
+                return http2::Connection::open(socket, origin).await.map(Connection::Http2);
+            }
+        }
+        Ok(Connection::Http1(socket))
+    }
+
+    /// A stream whose other end is `origin`, or a proxy that forwards to it.
+    async fn through(&self, proxy: &Proxy, origin: &Origin) -> Result<Socket, Error> {
         let mut socket = self.dial(&proxy.origin, proxy).await?;
         if proxy.origin.is_tls() {
             socket = self.tls.handshake(socket, &proxy.origin, false).await?;
         }
         match &proxy.protocol {
-            Protocol::Http { .. } if origin.is_tls() => http1::tunnel(socket, proxy, origin).await,
-            Protocol::Http { .. } => Ok(socket),
+            Protocol::Http { .. } if proxy.forwards(origin) => Ok(socket),
+            Protocol::Http { .. } => http1::tunnel(socket, proxy, origin).await,
             Protocol::Socks5(socks) => socks.tunnel(socket, proxy, origin).await,
         }
     }

@@ -1,28 +1,25 @@
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{AlertDescription, ClientConfig, RootCertStore};
+use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
-use tokio::sync::Semaphore;
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
 use tokio_rustls::TlsConnector;
 
 use crate::origin::Origin;
 use crate::socket::Socket;
 use crate::{Error, ErrorKind};
 
-/// A handshake needs several times the memory of an open stream, so a crowd takes turns.
-const MOST_HANDSHAKES: usize = 256;
-
 /// Whom to trust, and the handshake.
 pub(crate) struct Tls {
     extra_roots: Vec<CertificateDer<'static>>,
-    /// Filled by the first handshake, because reading the system's roots takes milliseconds.
-    config: OnceLock<Result<Arc<ClientConfig>, Error>>,
-    handshakes: Semaphore,
+    /// Filled for the first handshake, because reading the system's roots takes milliseconds.
+    config: OnceCell<Arc<ClientConfig>>,
 }
 
 impl Tls {
@@ -36,8 +33,17 @@ impl Tls {
         for pem in root_pems {
             extra_roots.extend(parse_roots(pem)?);
         }
-        let config = config.map_or_else(OnceLock::new, |config| Ok(Arc::new(config)).into());
-        Ok(Self { extra_roots, config, handshakes: Semaphore::new(MOST_HANDSHAKES) })
+        Ok(Self { extra_roots, config: OnceCell::new_with(config.map(Arc::new)) })
+    }
+
+    /// Reads the system's roots if that has not been done. After a failure, the next call tries again.
+    pub(super) async fn config(&self) -> Result<&Arc<ClientConfig>, Error> {
+        let load = async || {
+            let extra_roots = self.extra_roots.clone();
+            let loaded = spawn_blocking(|| load_config(extra_roots)).await;
+            loaded.map_err(no_roots)?.map(Arc::new).map_err(no_roots)
+        };
+        self.config.get_or_try_init(load).await
     }
 
     pub(super) async fn handshake(
@@ -46,7 +52,7 @@ impl Tls {
         peer: &Origin,
         offer_http2: bool,
     ) -> Result<Socket, Error> {
-        let config = self.config.get_or_init(|| self.load_config()).clone()?;
+        let config = self.config().await?.clone();
         let name = ServerName::try_from(peer.host().to_owned()).map_err(|error| {
             Error::config(format!("{peer} is not a name that TLS can verify")).caused_by(error)
         })?;
@@ -54,30 +60,27 @@ impl Tls {
         if offer_http2 {
             protocols.insert(0, b"h2".to_vec());
         }
-        let _turn = self.handshakes.acquire().await;
-        let connector = TlsConnector::from(config);
-        // Boxed, so that those who wait for their turn do not each hold its size.
-        match Box::pin(connector.with_alpn(protocols).connect(name, socket)).await {
+        match TlsConnector::from(config).with_alpn(protocols).connect(name, socket).await {
             Ok(stream) => Ok(Socket::Tls(Box::new(stream))),
             Err(error) => Err(handshake_error(error, peer)),
         }
     }
+}
 
-    fn load_config(&self) -> Result<Arc<ClientConfig>, Error> {
-        let unusable =
-            |error| Error::config("could not load the system's root certificates").caused_by(error);
-        // Naming the provider keeps this working whatever features of rustls other crates enable.
-        let provider = Arc::new(aws_lc_rs::default_provider());
-        let verifier = Verifier::new_with_extra_roots(self.extra_roots.clone(), provider.clone())
-            .map_err(unusable)?;
-        let config = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(unusable)?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
-            .with_no_client_auth();
-        Ok(Arc::new(config))
-    }
+fn load_config(extra_roots: Vec<CertificateDer<'static>>) -> Result<ClientConfig, rustls::Error> {
+    // Naming the provider keeps this working whatever features of rustls other crates enable.
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let verifier = Verifier::new_with_extra_roots(extra_roots, provider.clone())?;
+    Ok(ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth())
+}
+
+/// Transient, because the cause may be a passing lack of file descriptors.
+fn no_roots(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::config("could not load the system's root certificates").transient(true).caused_by(cause)
 }
 
 fn parse_roots(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
@@ -100,14 +103,42 @@ fn parse_roots(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
 fn handshake_error(error: io::Error, peer: &Origin) -> Error {
     let failed = || Error::new(ErrorKind::Connect, format!("the TLS handshake with {peer} failed"));
     match error.downcast::<rustls::Error>() {
-        Ok(
-            error @ (rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented),
-        ) => Error::new(ErrorKind::Certificate, format!("the certificate of {peer} was refused"))
-            .caused_by(error),
+        Ok(rustls::Error::InvalidCertificate(fault)) => {
+            refused(peer).advise(advice(&fault)).caused_by(rustls::Error::from(fault))
+        }
+        Ok(error @ rustls::Error::NoCertificatesPresented) => refused(peer).caused_by(error),
         Ok(error) => {
             let transient = error == rustls::Error::AlertReceived(AlertDescription::InternalError);
             failed().transient(transient).caused_by(error)
         }
         Err(error) => failed().caused_by(error),
+    }
+}
+
+fn refused(peer: &Origin) -> Error {
+    Error::new(ErrorKind::Certificate, format!("the certificate of {peer} was refused"))
+}
+
+fn advice(fault: &CertificateError) -> &'static str {
+    use CertificateError::*;
+
+    match fault {
+        Other(other)
+            if matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)) =>
+        {
+            "The server presents a CA certificate as its own, as `openssl req -x509` makes by \
+             default. Make it again with `-addext basicConstraints=critical,CA:FALSE -addext \
+             subjectAltName=DNS:HOST`, and trust it with --ca-cert or `root_certificates_pem`"
+        }
+        NotValidForName | NotValidForNameContext { .. } => {
+            "Use a host that the certificate names, or add this one to its subjectAltName"
+        }
+        Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
+            "Check this machine's clock, or renew the certificate"
+        }
+        _ => {
+            "If it is self-signed or from a private CA that you trust, pass that certificate's \
+             PEM file to --ca-cert or `root_certificates_pem`"
+        }
     }
 }

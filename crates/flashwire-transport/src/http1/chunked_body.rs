@@ -2,14 +2,13 @@ use std::io;
 use std::mem::{self, MaybeUninit};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::chunked::Dechunker;
 use crate::Error;
-use crate::pool::Home;
+use crate::pool::{PoolHandle, ReplyKind};
 use crate::socket::Socket;
 
 /// The most that is read for one frame. It is on the stack, so a waiting stream holds no buffer.
@@ -24,20 +23,25 @@ pub(crate) struct ChunkedBody {
     /// Data, and then the failure that came after it, that the caller has yet to take.
     data: Vec<u8>,
     failure: Option<io::Error>,
-    home: Home,
-    idle_lifetime: Duration,
+    pool: PoolHandle,
+    reuse: Option<ReplyKind>,
 }
 
 impl ChunkedBody {
     /// `unread` is the start of the body, which came with the head.
-    pub(super) fn new(socket: Socket, unread: Bytes, home: Home, idle_lifetime: Duration) -> Self {
+    pub(super) fn new(
+        socket: Socket,
+        unread: Bytes,
+        pool: PoolHandle,
+        reuse: Option<ReplyKind>,
+    ) -> Self {
         let mut body = Self {
             socket: Some(socket),
             dechunker: Dechunker::default(),
             data: Vec::new(),
             failure: None,
-            home,
-            idle_lifetime,
+            pool,
+            reuse,
         };
         body.decode(&unread);
         body
@@ -48,7 +52,7 @@ impl ChunkedBody {
         while self.data.is_empty() {
             let Some(socket) = &mut self.socket else {
                 let failure = self.failure.take();
-                return Poll::Ready(failure.map(|error| Err(self.home.origin().cut_short(error))));
+                return Poll::Ready(failure.map(|error| Err(self.pool.origin().cut_short(error))));
             };
             let mut storage = [MaybeUninit::uninit(); READ_SIZE];
             let mut buffer = ReadBuf::uninit(&mut storage);
@@ -70,7 +74,7 @@ impl ChunkedBody {
             Ok(None) => {}
             Ok(Some(surplus)) => {
                 if let Some(socket) = self.socket.take().filter(|_| surplus.is_empty()) {
-                    self.home.put(socket, self.idle_lifetime);
+                    self.pool.put(socket, self.reuse);
                 }
             }
             Err(error) => {

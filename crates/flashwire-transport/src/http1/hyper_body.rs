@@ -1,38 +1,37 @@
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, SizeHint};
 use hyper::body::Incoming;
 
-use super::exchange::Exchange;
+use super::round_trip::RoundTrip;
 use crate::Error;
-use crate::pool::Home;
+use crate::pool::{PoolHandle, ReplyKind};
 
 /// A response body that hyper reads: the general case.
 pub(crate) struct HyperBody {
     /// Gone once the body has ended.
-    exchange: Option<Exchange>,
+    round_trip: Option<RoundTrip>,
     incoming: Incoming,
-    home: Home,
-    idle_lifetime: Duration,
+    pool: PoolHandle,
+    reuse: Option<ReplyKind>,
 }
 
 impl HyperBody {
     pub(super) fn new(
-        exchange: Exchange,
+        round_trip: RoundTrip,
         incoming: Incoming,
-        home: Home,
-        idle_lifetime: Duration,
+        pool: PoolHandle,
+        reuse: Option<ReplyKind>,
     ) -> Self {
-        let mut body = Self { exchange: Some(exchange), incoming, home, idle_lifetime };
+        let mut body = Self { round_trip: Some(round_trip), incoming, pool, reuse };
         body.finish_if_whole();
         body
     }
 
     pub(crate) fn poll_data(&mut self, cx: &Context<'_>) -> Poll<Option<Result<Bytes, Error>>> {
-        while let Some(exchange) = &mut self.exchange {
-            match ready!(exchange.poll_frame(cx, &mut self.incoming)) {
+        while let Some(round_trip) = &mut self.round_trip {
+            match ready!(round_trip.poll_frame(cx, &mut self.incoming)) {
                 Some(Ok(frame)) => {
                     if let Ok(data) = frame.into_data() {
                         self.finish_if_whole();
@@ -40,7 +39,7 @@ impl HyperBody {
                     }
                 }
                 Some(Err(error)) => {
-                    return Poll::Ready(Some(Err(self.home.origin().cut_short(error))));
+                    return Poll::Ready(Some(Err(self.pool.origin().cut_short(error))));
                 }
                 None => self.finish(),
             }
@@ -60,8 +59,8 @@ impl HyperBody {
     }
 
     fn finish(&mut self) {
-        if let Some(socket) = self.exchange.take().and_then(Exchange::into_reusable) {
-            self.home.put(socket, self.idle_lifetime);
+        if let Some(socket) = self.round_trip.take().and_then(RoundTrip::into_reusable) {
+            self.pool.put(socket, self.reuse);
         }
     }
 }

@@ -7,41 +7,40 @@
 
 mod chunked;
 mod chunked_body;
-mod exchange;
 mod hyper_body;
-mod relay;
-mod wire;
+mod local_waker;
+mod round_trip;
+mod tracked_socket;
 
-use std::time::Duration;
-
-use http::header::{CONNECTION, HOST, HeaderName, TRANSFER_ENCODING};
+use http::header::{CONNECTION, HOST, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
-use http_body::Body;
-use tokio::time::Instant;
+use http_body::Body as _;
 
-pub(crate) use self::chunked_body::ChunkedBody;
-use self::exchange::Exchange;
-pub(crate) use self::hyper_body::HyperBody;
-use crate::connect::Proxy;
+use self::chunked_body::ChunkedBody;
+use self::hyper_body::HyperBody;
+use self::round_trip::RoundTrip;
 use crate::origin::Origin;
-use crate::pool::Home;
-use crate::response_body::Reader;
+use crate::pool::{PoolHandle, ReplyKind};
+use crate::proxy::Proxy;
 use crate::socket::Socket;
-use crate::{Error, RequestBody, ResponseBody};
+use crate::{Error, RequestBody};
 
-pub(crate) const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
+/// A response body, by who reads it.
+pub(crate) enum Body {
+    Chunked(Box<ChunkedBody>),
+    Hyper(Box<HyperBody>),
+}
 
 /// Sends a request to the server, or to a `proxy` that forwards it.
 pub(crate) async fn send(
     socket: Socket,
     mut request: Request<RequestBody>,
     proxy: Option<&Proxy>,
-    home: &Home,
-    reused_at: Option<Instant>,
-) -> Result<Response<ResponseBody>, Error> {
-    address(&mut request, home.origin(), proxy);
-    let is_last = asks_to_close(request.headers());
-    let (exchange, response) = Exchange::start(socket, request, home.origin(), reused_at).await?;
+    pool: &PoolHandle,
+) -> Result<Response<Body>, Error> {
+    address(&mut request, pool.origin(), proxy);
+    let asked_to_close = asks_to_close(request.headers());
+    let (round_trip, response) = RoundTrip::start(socket, request, pool.origin()).await?;
     let (mut head, incoming) = response.into_parts();
     if let Some(proxy) = proxy
         && head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED
@@ -49,17 +48,19 @@ pub(crate) async fn send(
         return Err(proxy.refused_credentials());
     }
 
-    let is_last = is_last || head.status == StatusCode::SWITCHING_PROTOCOLS;
-    let lifetime = if is_last { Duration::ZERO } else { idle_lifetime(&head.headers) };
+    let is_last = asked_to_close
+        || asks_to_close(&head.headers)
+        || head.status == StatusCode::SWITCHING_PROTOCOLS;
     let is_chunked = !incoming.is_end_stream() && is_chunked(&head.headers);
-    let reader = if is_chunked && exchange.can_hand_over() {
+    let reuse = (!is_last).then(|| ReplyKind::of(&head));
+    let body = if is_chunked && round_trip.can_hand_over() {
         unshare(&mut head.headers);
-        let (socket, unread) = exchange.hand_over();
-        Reader::Chunked(Box::new(ChunkedBody::new(socket, unread, home.clone(), lifetime)))
+        let (socket, unread) = round_trip.hand_over();
+        Body::Chunked(Box::new(ChunkedBody::new(socket, unread, pool.clone(), reuse)))
     } else {
-        Reader::Hyper(Box::new(HyperBody::new(exchange, incoming, home.clone(), lifetime)))
+        Body::Hyper(Box::new(HyperBody::new(round_trip, incoming, pool.clone(), reuse)))
     };
-    Ok(Response::from_parts(head, ResponseBody(reader)))
+    Ok(Response::from_parts(head, body))
 }
 
 /// Asks an HTTP proxy to turn `socket` into a tunnel to `origin`.
@@ -77,13 +78,13 @@ pub(crate) async fn tunnel(
         .map_err(|error| proxy.no_tunnel(origin).transient(false).caused_by(error))?;
     proxy.authorize(request.headers_mut());
 
-    let (exchange, response) =
-        Exchange::start(socket, request, origin, None).await.map_err(|error| {
+    let (round_trip, response) =
+        RoundTrip::start(socket, request, origin).await.map_err(|error| {
             proxy.no_tunnel(origin).transient(error.is_transient()).caused_by(error)
         })?;
     match response.status() {
         // In TLS the client speaks first, so nothing of the server's can follow the head.
-        status if status.is_success() => Ok(exchange.hand_over().0),
+        status if status.is_success() => Ok(round_trip.hand_over().0),
         StatusCode::PROXY_AUTHENTICATION_REQUIRED => Err(proxy.refused_credentials()),
         status => {
             let transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
@@ -116,28 +117,8 @@ fn is_chunked(headers: &HeaderMap) -> bool {
 }
 
 fn asks_to_close(headers: &HeaderMap) -> bool {
-    list(headers, CONNECTION).any(|option| option.eq_ignore_ascii_case("close"))
-}
-
-/// How long the server lets the connection idle after this response, less a margin in which a
-/// request could cross its close on the wire.
-fn idle_lifetime(headers: &HeaderMap) -> Duration {
-    if asks_to_close(headers) {
-        return Duration::ZERO;
-    }
-    let announced = list(headers, KEEP_ALIVE).find_map(|parameter| {
-        let (name, seconds) = parameter.split_once('=')?;
-        name.trim().eq_ignore_ascii_case("timeout").then(|| seconds.trim().parse().ok())?
-    });
-    announced.map_or(Duration::MAX, |seconds| {
-        let timeout = Duration::from_secs(seconds);
-        timeout - (timeout / 2).min(Duration::from_secs(1))
-    })
-}
-
-fn list(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
-    let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
-    values.flat_map(|value| value.split(',')).map(str::trim)
+    let values = headers.get_all(CONNECTION).into_iter().filter_map(|value| value.to_str().ok());
+    values.flat_map(|value| value.split(',')).any(|it| it.trim().eq_ignore_ascii_case("close"))
 }
 
 /// Copies header values out of hyper's 8 KiB read buffer, which they would keep alive, into a map

@@ -11,7 +11,7 @@ use socket2::SockRef;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
-use super::link::Link;
+use super::read_on::ReadOn;
 use crate::origin::Origin;
 use crate::socket::{self, Socket};
 use crate::{Error, ErrorKind, lock};
@@ -32,7 +32,7 @@ pub(crate) struct Connection {
     /// A second handle to the socket. The task owns it, so it also tells whether the task lives.
     probe: Weak<socket2::Socket>,
     task: AbortHandle,
-    usage: Mutex<Usage>,
+    load: Mutex<Load>,
 }
 
 impl Connection {
@@ -53,7 +53,7 @@ impl Connection {
         let connection = Self {
             sender,
             probe: Arc::downgrade(&probe),
-            usage: Mutex::new(Usage { streams: 1, last_used: Instant::now(), retired: false }),
+            load: Mutex::new(Load { streams: 1, last_used: Instant::now(), retired: false }),
             task: tokio::spawn(async move {
                 // Each stream is told of a failure by itself.
                 let _ = driver.await;
@@ -66,27 +66,27 @@ impl Connection {
 
     /// Whether the connection is still worth its place in the pool.
     pub(crate) fn is_usable(&self, idle_timeout: Duration) -> bool {
-        let usage = lock(&self.usage);
-        !usage.retired
+        let load = lock(&self.load);
+        !load.retired
             && self.probe.strong_count() > 0
-            && (usage.streams > 0 || usage.last_used.elapsed() < idle_timeout)
+            && (load.streams > 0 || load.last_used.elapsed() < idle_timeout)
     }
 
     /// Reserves a stream, unless the connection is full or closing.
     pub(crate) fn reserve(self: &Arc<Self>) -> Option<Slot> {
-        let mut usage = lock(&self.usage);
-        if usage.streams >= self.sender.current_max_send_streams().min(MAX_STREAMS) {
+        let mut load = lock(&self.load);
+        if load.streams >= self.sender.current_max_send_streams().min(MAX_STREAMS) {
             return None;
         }
         // If the runtime stood still, the task has yet to see that the server hung up.
-        let is_stale = usage.streams == 0
+        let is_stale = load.streams == 0
             && !self.probe.upgrade().is_some_and(|probe| socket::is_quiet(&probe));
         let readiness = self.sender.clone().poll_ready(&mut Context::from_waker(Waker::noop()));
         if is_stale || matches!(readiness, Poll::Ready(Err(_))) {
-            usage.retired = true;
+            load.retired = true;
             return None;
         }
-        usage.streams += 1;
+        load.streams += 1;
         Some(Slot(self.clone()))
     }
 }
@@ -111,25 +111,25 @@ impl Slot {
 
     /// Keeps new requests off the connection. Its running streams go on.
     pub(super) fn retire(&self) {
-        lock(&self.0.usage).retired = true;
+        lock(&self.0.load).retired = true;
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut usage = lock(&self.0.usage);
-        usage.streams -= 1;
-        usage.last_used = Instant::now();
+        let mut load = lock(&self.0.load);
+        load.streams -= 1;
+        load.last_used = Instant::now();
     }
 }
 
-struct Usage {
+struct Load {
     streams: usize,
     last_used: Instant,
     retired: bool,
 }
 
-type Driver = h2::client::Connection<Link, Bytes>;
+type Driver = h2::client::Connection<ReadOn, Bytes>;
 
 /// Returns once the server has said how many streams it takes, so that none is refused or queued.
 async fn handshake(socket: Socket) -> io::Result<(SendRequest<Bytes>, Driver)> {
@@ -144,7 +144,7 @@ async fn handshake(socket: Socket) -> io::Result<(SendRequest<Bytes>, Driver)> {
         .data_frame_budget(usize::MAX / 2)
         .max_local_error_reset_streams(None)
         .max_concurrent_reset_streams(MAX_STREAMS)
-        .handshake(Link::new(socket))
+        .handshake(ReadOn::new(socket))
         .await
         .map_err(io::Error::other)?;
     poll_fn(|cx| match Pin::new(&mut driver).poll(cx) {

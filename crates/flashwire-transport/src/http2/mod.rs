@@ -2,7 +2,7 @@
 //! them. Streams share a connection, so that runs in a task of its own.
 
 mod connection;
-mod link;
+mod read_on;
 mod stream;
 
 pub(crate) use self::connection::{Connection, Slot};

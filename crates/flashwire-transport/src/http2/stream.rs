@@ -4,24 +4,22 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use h2::{Reason, RecvStream, SendStream};
-use http::header::{CONNECTION, TE, UPGRADE};
+use http::header::{CONNECTION, HeaderName, TE, UPGRADE};
 use http::{Request, Response, Version};
 use tokio::task::coop;
 
-use super::Slot;
-use crate::http1::KEEP_ALIVE;
+use super::connection::Slot;
 use crate::origin::Origin;
-use crate::response_body::Reader;
-use crate::{Error, RequestBody, ResponseBody};
+use crate::{Error, RequestBody};
 
 pub(crate) async fn send(
     slot: Slot,
     request: Request<RequestBody>,
     origin: &Origin,
-) -> Result<Response<ResponseBody>, Error> {
+) -> Result<Response<Body>, Error> {
     let (mut head, body) = request.into_parts();
     head.version = Version::HTTP_2;
-    for name in [CONNECTION, KEEP_ALIVE, TE, UPGRADE] {
+    for name in [CONNECTION, HeaderName::from_static("keep-alive"), TE, UPGRADE] {
         head.headers.remove(name);
     }
     let failed = |error, unsent| {
@@ -45,10 +43,7 @@ pub(crate) async fn send(
     })
     .await?;
 
-    Ok(response.map(|stream| {
-        let body = Body { stream, upload, origin: origin.clone(), _slot: slot };
-        ResponseBody(Reader::Http2(Box::new(body)))
-    }))
+    Ok(response.map(|stream| Body { stream, upload, origin: origin.clone(), _slot: slot }))
 }
 
 /// A response body. Dropping it resets its stream.

@@ -1,8 +1,8 @@
 //! The connections that wait for a request, and who dials when there is none.
 
-mod lifetimes;
+mod idle;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -11,14 +11,17 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
 
-use self::lifetimes::LearnedLifetimes;
-use crate::connect::Connection;
+use self::idle::IdleConnections;
+pub(crate) use self::idle::ReplyKind;
 use crate::origin::Origin;
 use crate::socket::Socket;
 use crate::{Error, http2, lock};
 
-/// Idle HTTP/1.1 connections that are kept for one origin on one runtime.
-const MAX_IDLE: usize = 256;
+/// The right to send one request.
+pub(crate) enum Connection {
+    Http1(Socket),
+    Http2(http2::Slot),
+}
 
 /// Idle HTTP/1.1 connections, and HTTP/2 connections whether idle or not.
 ///
@@ -26,76 +29,63 @@ const MAX_IDLE: usize = 256;
 /// idle sockets close and the reapers end with the last clone.
 pub(crate) struct Pool {
     hosts: Mutex<HashMap<Key, Host>>,
-    learned: LearnedLifetimes,
     idle_timeout: Duration,
 }
 
 impl Pool {
     pub(crate) fn new(idle_timeout: Duration) -> Self {
-        Self { hosts: Mutex::default(), learned: LearnedLifetimes::default(), idle_timeout }
+        Self { hosts: Mutex::default(), idle_timeout }
     }
 
     /// The place in the pool for connections to `origin` from the current runtime.
-    pub(crate) fn home(self: &Arc<Self>, origin: Origin) -> Result<Home, Error> {
+    pub(crate) fn handle(self: &Arc<Self>, origin: Origin) -> Result<PoolHandle, Error> {
         let runtime = Handle::try_current()
             .map_err(|error| Error::config("requests need a tokio runtime").caused_by(error))?;
         let key = Key { origin, runtime: runtime.id() };
-        Ok(Home { pool: Arc::downgrade(self), key, runtime })
+        Ok(PoolHandle { pool: Arc::downgrade(self), key, runtime })
     }
 
-    /// A connection that, as far as can be told, the server has not closed.
-    pub(crate) fn take(&self, home: &Home) -> Option<Connection> {
-        loop {
-            let (idle, age, is_untried_age) = {
-                let mut hosts = lock(&self.hosts);
-                let host = hosts.get_mut(&home.key)?;
-                if let Some(slot) = host.share(self.idle_timeout) {
-                    return Some(Connection::Http2(slot));
-                }
-                let idle = host.idle.pop_back()?;
-                let age = idle.since.elapsed();
-                (idle, age, age > host.longest_survived)
-            };
-            if age >= idle.lifetime {
-                continue;
-            }
-            if idle.socket.is_quiet() {
-                if is_untried_age {
-                    self.with_host(home, |host| host.longest_survived = age);
-                }
-                return Some(Connection::Http1(idle.socket));
-            }
-            // If others have idled for longer, it was not idleness that closed this one.
-            if is_untried_age {
-                self.learned.learn(home.origin(), age);
-            }
+    /// A connection that is open, and that the server is not about to close.
+    pub(crate) fn take(&self, handle: &PoolHandle) -> Option<Connection> {
+        let mut hosts = lock(&self.hosts);
+        let host = hosts.get_mut(&handle.key)?;
+        if let Some(slot) = host.share(self.idle_timeout) {
+            return Some(Connection::Http2(slot));
         }
+        let now = Instant::now();
+        host.idle.iter_mut().find_map(|idle| idle.take(now)).map(Connection::Http1)
     }
 
-    /// Keeps no more HTTP/1.1 connections to `origin`, for as long as a lesson is remembered.
-    pub(crate) fn stop_reusing(&self, origin: &Origin) {
-        self.learned.learn(origin, Duration::ZERO);
+    /// Keeps no HTTP/1.1 connection to this origin for a while.
+    pub(crate) fn stop_reusing(&self, handle: &PoolHandle) {
+        let now = Instant::now();
+        self.with_host(handle, |host| host.idle.iter_mut().for_each(|idle| idle.distrust(now)));
     }
 
-    /// Decides who dials an origin that may speak HTTP/2, so that a crowd opens one connection.
-    pub(crate) fn turn(&self, home: &Home) -> Turn {
-        self.with_host(home, |host| {
+    /// Decides who dials an origin that may speak HTTP/2, so that many requests open one connection.
+    pub(crate) fn plan_dial(&self, handle: &PoolHandle) -> DialPlan {
+        self.with_host(handle, |host| {
             if let Some(slot) = host.share(self.idle_timeout) {
-                return Turn::Share(slot);
+                return DialPlan::Share(slot);
             }
             if let Some(dial) = host.dial_under_way().filter(|_| !host.declines_http2) {
-                return Turn::Wait(dial.clone());
+                return DialPlan::Wait(dial.clone());
             }
             let (sender, receiver) = watch::channel(None);
             host.dial = Some(AwaitedDial(receiver));
-            Turn::Dial(Dial(sender))
+            DialPlan::Dial(Dial(sender))
         })
     }
 
     /// Passes the result of a dial on to the requests that wait for it.
-    pub(crate) fn finish_dial(&self, home: &Home, dial: Dial, result: &Result<Connection, Error>) {
+    pub(crate) fn finish_dial(
+        &self,
+        handle: &PoolHandle,
+        dial: Dial,
+        result: &Result<Connection, Error>,
+    ) {
         match result {
-            Ok(connection) => self.with_host(home, |host| {
+            Ok(connection) => self.with_host(handle, |host| {
                 host.declines_http2 = matches!(connection, Connection::Http1(_));
                 if let Connection::Http2(slot) = connection {
                     host.shared.push(slot.connection());
@@ -105,59 +95,54 @@ impl Pool {
         }
     }
 
-    /// Runs `change` on the entry for `home`, which is made, with its reaper, if there is none.
-    fn with_host<T>(&self, home: &Home, change: impl FnOnce(&mut Host) -> T) -> T {
+    /// Runs `change` on the entry for `handle`, which is made, with its reaper, if there is none.
+    fn with_host<T>(&self, handle: &PoolHandle, change: impl FnOnce(&mut Host) -> T) -> T {
         let mut hosts = lock(&self.hosts);
-        if let Some(host) = hosts.get_mut(&home.key) {
+        if let Some(host) = hosts.get_mut(&handle.key) {
             return change(host);
         }
         let (alive, dropped) = oneshot::channel();
-        let result = change(hosts.entry(home.key.clone()).or_insert(Host::new(alive)));
+        let result =
+            change(hosts.entry(handle.key.clone()).or_insert(Host::new(alive, self.idle_timeout)));
         // A runtime that has shut down drops the reaper at once, and that takes the lock.
         drop(hosts);
         let period =
             (self.idle_timeout / 4).clamp(Duration::from_millis(10), Duration::from_secs(5));
-        home.runtime.spawn(Reaper(home.clone()).run(period, dropped));
+        handle.runtime.spawn(Reaper(handle.clone()).run(period, dropped));
         result
     }
 }
 
 /// Where a request's connection comes from and goes back to.
 #[derive(Clone)]
-pub(crate) struct Home {
+pub(crate) struct PoolHandle {
     pool: Weak<Pool>,
     key: Key,
     runtime: Handle,
 }
 
-impl Home {
+impl PoolHandle {
     pub(crate) fn origin(&self) -> &Origin {
         &self.key.origin
     }
 
-    /// Keeps a connection that is between two exchanges, for `lifetime` at most.
-    pub(crate) fn put(&self, socket: Socket, lifetime: Duration) {
-        let Some(pool) = self.pool.upgrade() else { return };
-        let lifetime = lifetime.min(pool.idle_timeout).min(pool.learned.get(self.origin()));
-        if lifetime.is_zero() {
-            return;
+    /// Keeps a connection whose `reply` has been read whole. `None` is a reply that ends it.
+    pub(crate) fn put(&self, socket: Socket, reply: Option<ReplyKind>) {
+        let pool = self.pool.upgrade().filter(|pool| !pool.idle_timeout.is_zero());
+        if let (Some(pool), Some(reply)) = (pool, reply) {
+            pool.with_host(self, |host| host.idle[reply as usize].put(socket, Instant::now()));
         }
-        let idle = Idle { socket, since: Instant::now(), lifetime };
-        let _closed_outside_the_lock = pool.with_host(self, |host| {
-            host.idle.push_back(idle);
-            if host.idle.len() > MAX_IDLE { host.idle.pop_front() } else { None }
-        });
     }
 }
 
 /// What a request that has no connection does next.
-pub(crate) enum Turn {
+pub(crate) enum DialPlan {
     Share(http2::Slot),
     Wait(AwaitedDial),
     Dial(Dial),
 }
 
-/// The duty to dial. Dropping it wakes the waiters, so a cancelled dial passes to one of them.
+/// The dial that others wait for. Dropping it wakes the waiters, so a cancelled dial passes to one of them.
 pub(crate) struct Dial(watch::Sender<Option<Error>>);
 
 /// Another request's dial.
@@ -181,10 +166,7 @@ struct Key {
 }
 
 struct Host {
-    /// Oldest first.
-    idle: VecDeque<Idle>,
-    /// The longest that a connection has idled and then been found open.
-    longest_survived: Duration,
+    idle: [IdleConnections<Socket>; ReplyKind::COUNT],
     shared: Vec<Arc<http2::Connection>>,
     dial: Option<AwaitedDial>,
     declines_http2: bool,
@@ -192,10 +174,9 @@ struct Host {
 }
 
 impl Host {
-    fn new(ends_reaper: oneshot::Sender<Infallible>) -> Self {
+    fn new(ends_reaper: oneshot::Sender<Infallible>, idle_timeout: Duration) -> Self {
         Self {
-            idle: VecDeque::new(),
-            longest_survived: Duration::ZERO,
+            idle: std::array::from_fn(|_| IdleConnections::new(idle_timeout)),
             shared: Vec::new(),
             dial: None,
             declines_http2: false,
@@ -214,21 +195,18 @@ impl Host {
 
     /// Closes what has expired, and returns whether anything is left.
     fn reap(&mut self, idle_timeout: Duration) -> bool {
-        self.idle.retain(|idle| idle.since.elapsed() < idle.lifetime);
+        let now = Instant::now();
+        self.idle.iter_mut().for_each(|idle| idle.reap(now));
         self.shared.retain(|connection| connection.is_usable(idle_timeout));
-        !self.idle.is_empty() || !self.shared.is_empty() || self.dial_under_way().is_some()
+        self.idle.iter().any(|idle| idle.is_worth_keeping(now))
+            || !self.shared.is_empty()
+            || self.dial_under_way().is_some()
     }
-}
-
-struct Idle {
-    socket: Socket,
-    since: Instant,
-    lifetime: Duration,
 }
 
 /// The task that expires one `Host`'s connections. The entry goes when the task does, which also
 /// clears out the connections of a runtime that shuts down.
-struct Reaper(Home);
+struct Reaper(PoolHandle);
 
 impl Reaper {
     async fn run(self, period: Duration, mut pool_dropped: oneshot::Receiver<Infallible>) {

@@ -2,6 +2,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
 use flashwire_transport::{Error, ErrorKind, RequestBody};
 use http::Request;
@@ -142,12 +143,15 @@ async fn responses_that_have_no_body_end_at_once() {
     let not_modified = "HTTP/1.1 304 Not Modified\r\ntransfer-encoding: chunked\r\n\r\n";
     for (method, reply) in [("HEAD", CHUNKED), ("GET", not_modified)] {
         let (server, transport) = (Server::replying(Mode::Plain, reply), transport(Mode::Plain));
-        for _ in 0..2 {
+        for _ in 0..3 {
             let request = Request::builder().method(method).uri(server.url());
             let response = transport.send(request.body(RequestBody::empty()).unwrap()).await;
             assert!(response.unwrap().body().is_end_stream());
+            if server.accepted() == 1 {
+                let_time_pass(Duration::from_secs(10)).await;
+            }
         }
-        assert_eq!(server.accepted(), 1);
+        assert_eq!(server.accepted(), 2);
     }
 }
 

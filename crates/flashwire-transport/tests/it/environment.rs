@@ -33,15 +33,14 @@ async fn system_roots_are_read_once_and_only_for_https() {
         [Mode::Plain, Mode::Tls, Mode::Tls].map(|mode| Server::replying(mode, OK)).into();
     let transport = Transport::new().unwrap();
     fetch(&transport, &plain.url()).await.unwrap();
+    // A failure to load them is not remembered.
+    assert_eq!(fetch(&transport, &first.url()).await.unwrap_err().kind(), ErrorKind::Config);
 
     let roots = env::var("SSL_CERT_FILE").unwrap();
     fs::write(&roots, IDENTITY.cert.pem()).unwrap();
     fetch(&transport, &first.url()).await.unwrap();
     fs::remove_file(&roots).unwrap();
     fetch(&transport, &second.url()).await.unwrap();
-
-    let without_roots = fetch(&Transport::new().unwrap(), &first.url()).await.unwrap_err();
-    assert_eq!(without_roots.kind(), ErrorKind::Config);
 }
 
 #[tokio::test]
@@ -53,14 +52,15 @@ async fn loopback_goes_past_a_proxy_variable() {
     }
 }
 
-#[test]
-fn a_malformed_variable_is_an_error_unless_code_overrides_it() {
-    if is_under(&[("https_proxy", "http://me:hunter2@proxy:99999")]) {
-        let error = Transport::new().unwrap_err();
+#[tokio::test]
+async fn a_malformed_variable_fails_only_the_requests_that_would_use_it() {
+    if is_under(&[("all_proxy", "http://me:hunter2@proxy:99999")]) {
+        let (transport, server) = (Transport::new().unwrap(), Server::replying(Mode::Plain, OK));
+        assert_eq!(fetch(&transport, &server.url()).await.unwrap(), "ok");
+        let error = fetch(&transport, "https://name.invalid").await.unwrap_err();
         assert_eq!(
             error.to_string(),
-            "https_proxy is malformed: its port is not a number up to 65535"
+            "all_proxy is malformed: its port is not a number up to 65535"
         );
-        assert!(Transport::builder().no_proxy().build().is_ok());
     }
 }

@@ -1,5 +1,4 @@
 use std::future::{pending, poll_fn};
-use std::time::Duration;
 
 use bytes::Bytes;
 use flashwire_transport::{Error, ErrorKind, RequestBody, ResponseBody, Transport};
@@ -254,7 +253,7 @@ async fn a_goaway_is_read_even_after_writing_has_failed() {
     LEAVE.notify_one();
     // Blocking keeps the connection's task from hearing of the close before it writes.
     while server.closed() == 0 {
-        std::thread::sleep(Duration::from_millis(1));
+        std::thread::yield_now();
     }
     // The first write draws a reset, and a head this long needs a second one.
     let mut request = post(&server.url(), RequestBody::empty());
@@ -272,16 +271,23 @@ async fn a_graceful_shutdown_fails_no_request() {
 
 #[tokio::test]
 async fn a_reset_is_an_error_after_the_data() {
+    static HEAD_ARRIVED: Notify = Notify::const_new();
     let server = server(9, |mut call| async move {
+        if call.path == "/" {
+            return ok(call).await;
+        }
         let mut stream = call.send("part", false)?;
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        HEAD_ARRIVED.notified().await;
         stream.send_reset(call.path[1..].parse::<u32>().unwrap().into());
         None
     });
     for reason in [Reason::NO_ERROR, Reason::CANCEL, Reason::REFUSED_STREAM] {
         let url = format!("{}/{}", server.url(), u32::from(reason));
-        let response = transport(Mode::Http2).send(hello(&url)).await.unwrap();
-        tokio::time::sleep(Duration::from_millis(40)).await;
+        let transport = transport(Mode::Http2);
+        let response = transport.send(hello(&url)).await.unwrap();
+        HEAD_ARRIVED.notify_one();
+        // Frames arrive in order, so the reset is there once a later stream has been answered.
+        fetch(&transport, &server.url()).await.unwrap();
         let (text, error) = read(response.into_body()).await;
         let error = error.map(|error| (error.kind(), error.is_unsent()));
         assert_eq!((&*text, error), ("part", Some((ErrorKind::Lost, false))), "{reason:?}");

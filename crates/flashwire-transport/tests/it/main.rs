@@ -2,6 +2,7 @@
 
 mod bodies;
 #[cfg(target_os = "linux")]
+mod chunked;
 mod environment;
 mod http2;
 mod proxies;

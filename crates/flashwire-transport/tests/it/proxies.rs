@@ -73,11 +73,17 @@ async fn https_is_tunnelled_and_the_server_sees_no_credentials() {
         for (mode, server, want) in cases {
             let proxy = http_proxy(proxy_mode, &server);
             let transport = through(mode, &proxy.url(), CREDENTIALS);
+            learn_to_reuse(&transport, &server.url()).await;
+            let opened = server.accepted();
             for _ in 0..2 {
                 let text = fetch(&transport, &server.url()).await.unwrap();
                 assert!(text.starts_with(want) && !text.contains("proxy"), "{text}");
             }
-            assert_eq!((proxy.accepted(), server.accepted()), (1, 1), "{proxy_mode:?} {mode:?}");
+            assert_eq!(
+                (proxy.accepted(), server.accepted()),
+                (opened, opened),
+                "{proxy_mode:?} {mode:?}"
+            );
         }
     }
 }

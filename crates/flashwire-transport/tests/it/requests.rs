@@ -90,10 +90,10 @@ async fn a_whole_request_without_a_response_is_never_sent_again() {
                 }
             });
             let transport = transport(mode);
-            fetch(&transport, &server.url()).await.unwrap();
+            learn_to_reuse(&transport, &server.url()).await;
             let error = fetch(&transport, &server.url()).await.unwrap_err();
             let got = (error.kind(), error.is_unsent(), error.is_transient(), server.accepted());
-            assert_eq!(got, (ErrorKind::Lost, false, transient, 1), "{mode:?} {reply:?}");
+            assert_eq!(got, (ErrorKind::Lost, false, transient, 2), "{mode:?} {reply:?}");
         }
     }
 }
@@ -176,4 +176,16 @@ async fn chunks_of_the_wrong_length_never_make_a_whole_request() {
     }
     eventually("all are closed", || server.closed() == 3).await;
     assert_eq!(whole.load(SeqCst), 0);
+}
+
+#[tokio::test]
+async fn a_body_can_be_withdrawn_until_its_last_chunk_is_pulled() {
+    let (server, transport) = (Server::replying(Mode::Plain, OK), transport(Mode::Plain));
+    for in_time in [true, false] {
+        let (mut body, _) = upload(3);
+        let withdrawal = body.withdrawal();
+        assert!(!in_time || withdrawal.withdraw());
+        let sent = transport.send(post(&server.url(), body)).await;
+        assert_eq!((sent.is_err(), withdrawal.withdraw()), (in_time, in_time));
+    }
 }

@@ -1,11 +1,12 @@
+use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
 
 use crate::http2;
 use crate::support::*;
@@ -28,8 +29,6 @@ async fn a_connection_is_reused_only_when_that_is_sound() {
     let cases = [
         ("", "", true),
         ("connection: Keep-Alive\r\nkeep-alive: timeout=5, max=9\r\n", "", true),
-        ("keep-alive: timeout=soon\r\n", "", true),
-        ("keep-alive: max=9, Timeout=0\r\n", "", false),
         ("connection: te, Close\r\n", "", false),
         ("", "HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nstray", false),
     ];
@@ -40,10 +39,11 @@ async fn a_connection_is_reused_only_when_that_is_sound() {
             for body in bodies {
                 let reply = format!("HTTP/1.1 200 OK\r\n{headers}{body}{surplus}");
                 let (server, transport) = (Server::replying(mode, reply.clone()), transport(mode));
+                learn_to_reuse(&transport, &server.url()).await;
                 for _ in 0..3 {
                     assert_eq!(fetch(&transport, &server.url()).await.unwrap(), "ok");
                 }
-                assert_eq!(server.accepted(), if reused { 1 } else { 3 }, "{mode:?} {reply:?}");
+                assert_eq!(server.accepted(), if reused { 2 } else { 5 }, "{mode:?} {reply:?}");
             }
         }
     }
@@ -53,82 +53,65 @@ async fn a_connection_is_reused_only_when_that_is_sound() {
 async fn a_long_run_of_requests_takes_one_connection() {
     for mode in MODES {
         let (server, transport) = (healthy(mode), transport(mode));
+        learn_to_reuse(&transport, &server.url()).await;
+        let opened = server.accepted();
         for _ in 0..500 {
             assert_eq!(fetch(&transport, &server.url()).await.unwrap(), "ok");
         }
-        assert_eq!(server.accepted(), 1, "{mode:?}");
+        assert_eq!(server.accepted(), opened, "{mode:?}");
     }
 }
 
 #[tokio::test]
-async fn the_servers_keep_alive_timeout_is_obeyed_with_a_margin() {
-    let reply = "HTTP/1.1 200 OK\r\nkeep-alive: timeout=1\r\ncontent-length: 0\r\n\r\n";
-    let (server, transport) = (Server::replying(Mode::Plain, reply), transport(Mode::Plain));
-    fetch(&transport, &server.url()).await.unwrap();
-    tokio::time::sleep(Duration::from_millis(510)).await;
-    fetch(&transport, &server.url()).await.unwrap();
-    assert_eq!(server.accepted(), 2);
-}
-
-#[tokio::test]
-async fn a_server_seen_to_close_idle_connections_is_not_raced_again() {
-    // After the first, its connections close at the worst moment: just as a request arrives.
-    let server = Server::start(Mode::Plain, |mut peer| async move {
-        peer.request().await;
-        peer.write(format!("{CHUNKED}2\r\nok\r\n0\r\n\r\n")).await;
-        if peer.index > 0 {
-            peer.request().await;
+async fn a_server_that_closes_after_each_stream_fails_no_request() {
+    const EVENTS: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\
+        keep-alive: timeout=5\r\ntransfer-encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n";
+    for mode in [Mode::Plain, Mode::Tls] {
+        // As llama.cpp does, it keeps the connection after any other reply.
+        let server = Server::start(mode, |mut peer| async move {
+            while peer.request().await?.0.starts_with("POST /document") {
+                peer.write(OK).await;
+            }
+            peer.write(EVENTS).await;
+            peer.io.shutdown().await.ok()
+        });
+        let transport = transport(mode);
+        learn_to_reuse(&transport, &format!("{}/document", server.url())).await;
+        for _ in 0..400 {
+            assert_eq!(fetch(&transport, &server.url()).await.unwrap(), "ok");
         }
-    });
-    let transport = transport(Mode::Plain);
-    let start = Instant::now();
-    fetch(&transport, &server.url()).await.unwrap();
-    eventually("the first closes", || server.closed() == 1).await;
-    fetch(&transport, &server.url()).await.unwrap();
-    tokio::time::sleep(start.elapsed()).await;
-    assert_eq!(fetch(&transport, &server.url()).await.unwrap(), "ok");
-}
-
-#[tokio::test]
-async fn a_close_that_idleness_cannot_explain_does_not_stop_reuse() {
-    let server = Server::start(Mode::Plain, |mut peer| async move {
-        for _ in 0..2 {
-            peer.request().await;
-            peer.write(format!("{CHUNKED}0\r\n\r\n")).await;
-        }
-    });
-    let transport = transport(Mode::Plain);
-    for (round, pause) in [(1, 500), (2, 50)] {
-        fetch(&transport, &server.url()).await.unwrap();
-        tokio::time::sleep(Duration::from_millis(pause)).await;
-        fetch(&transport, &server.url()).await.unwrap();
-        assert_eq!(server.accepted(), round);
-        eventually("it closes", || server.closed() == round).await;
     }
 }
 
 #[test]
 fn a_close_is_seen_even_if_the_runtime_stood_still() {
     for mode in MODES {
-        let server = Server::start(mode, move |mut peer| async move {
-            if mode == Mode::Http2 {
-                _ = timeout(Duration::from_millis(200), http2::serve(peer, 100, http2::ok)).await;
-            } else {
-                peer.request().await;
-                peer.write(OK).await;
-                tokio::time::sleep(Duration::from_millis(5)).await;
-                _ = peer.io.shutdown().await;
+        let close = Arc::new(Notify::new());
+        let told = close.clone();
+        let server = Server::start(mode, move |mut peer| {
+            let told = told.clone();
+            async move {
+                let serving = async {
+                    if mode == Mode::Http2 {
+                        return http2::serve(peer, 100, http2::ok).await;
+                    }
+                    loop {
+                        peer.request().await?;
+                        peer.write(OK).await;
+                    }
+                };
+                tokio::select! { biased; () = told.notified() => {}, _ = serving => {} }
             }
         });
         let (runtime, transport) = (runtime(), transport(mode));
-        for round in 1..=3 {
-            // Chunks cannot be sent a second time, so this fails unless the close is seen first.
-            let response = runtime.block_on(transport.send(post(&server.url(), upload(1).0)));
-            assert_eq!(runtime.block_on(read(response.unwrap().into_body())).0, "ok");
-            while server.closed() < round {
-                thread::sleep(Duration::from_millis(1));
-            }
+        runtime.block_on(learn_to_reuse(&transport, &server.url()));
+        close.notify_waiters();
+        while server.closed() < server.accepted() {
+            thread::yield_now();
         }
+        // Chunks cannot be sent a second time, so this fails unless the close is seen first.
+        let response = runtime.block_on(transport.send(post(&server.url(), upload(1).0)));
+        assert_eq!(runtime.block_on(read(response.unwrap().into_body())).0, "ok");
     }
 }
 
@@ -141,34 +124,43 @@ async fn a_request_that_a_closing_connection_interrupts_moves_to_a_fresh_one() {
             peer.head().await
         });
         let transport = transport(mode);
-        fetch(&transport, &server.url()).await.unwrap();
+        learn_to_reuse(&transport, &server.url()).await;
         let request = post(&server.url(), Bytes::from(vec![0; 32_000_000]).into());
         assert_eq!(read(transport.send(request).await.unwrap().into_body()).await.0, "32000000");
-        assert_eq!(server.accepted(), 2);
+        assert_eq!(server.accepted(), 3);
     }
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_request_that_crosses_a_close_is_sent_again_only_if_it_went_unread() {
-    for (mode, reads_it) in [(Mode::Plain, false), (Mode::Tls, false), (Mode::Plain, true)] {
-        let server = Server::start(mode, move |mut peer| async move {
-            peer.request().await;
-            peer.write(OK).await;
-            match reads_it {
-                true => drop(peer.request().await),
-                false => tokio::time::sleep(Duration::from_millis(100)).await,
+async fn a_whole_request_is_never_sent_again_however_its_connection_ends() {
+    #[derive(Clone, Copy, Debug)]
+    enum Ending {
+        Close,
+        Reset,
+        CloseThenReset,
+    }
+
+    for ending in [Ending::Close, Ending::Reset, Ending::CloseThenReset] {
+        let server = Server::start(Mode::Plain, move |mut peer| async move {
+            while !peer.request().await?.0.starts_with("POST /die") {
+                peer.write(OK).await;
             }
-            _ = peer.io.shutdown().await;
+            if !matches!(ending, Ending::Reset) {
+                peer.io.shutdown().await.ok()?;
+            }
+            if !matches!(ending, Ending::Close) {
+                peer.reset_on_close();
+            }
+            Some(())
         });
-        let transport = transport(mode);
+        let transport = transport(Mode::Plain);
+        learn_to_reuse(&transport, &server.url()).await;
+        let error = fetch(&transport, &format!("{}/die", server.url())).await.unwrap_err();
+        assert_eq!((error.is_unsent(), server.accepted()), (false, 2), "{ending:?}");
+        // That may have been a race with a close, so the next requests run no such risk.
+        learn_to_reuse(&transport, &server.url()).await;
         fetch(&transport, &server.url()).await.unwrap();
-        let second = fetch(&transport, &server.url()).await.map_err(|error| error.is_unsent());
-        let wanted = if reads_it { (Err(false), 1) } else { (Ok("ok".to_owned()), 2) };
-        assert_eq!((second, server.accepted()), wanted);
-        for _ in 0..2 {
-            assert_eq!(fetch(&transport, &server.url()).await.unwrap(), "ok");
-        }
+        assert_eq!(server.accepted(), 5, "{ending:?}");
     }
 }
 
@@ -216,14 +208,18 @@ fn runtimes_can_take_turns() {
     for mode in MODES {
         let (server, transport) = (healthy(mode), transport(mode));
         let (first, second) = (runtime(), runtime());
+        for runtime in [&first, &second] {
+            runtime.block_on(learn_to_reuse(&transport, &server.url()));
+        }
+        let opened = server.accepted();
         for runtime in [&first, &second, &first, &second] {
             assert_eq!(runtime.block_on(fetch(&transport, &server.url())).unwrap(), "ok");
         }
-        assert_eq!(server.accepted(), 2);
+        assert_eq!((server.accepted(), opened), (opened, if mode == Mode::Http2 { 2 } else { 4 }));
 
         drop((first, second));
         let third = runtime();
-        third.block_on(eventually("their sockets close", || server.closed() == 2));
+        third.block_on(eventually("their sockets close", || server.closed() == opened));
         assert_eq!(third.block_on(fetch(&transport, &server.url())).unwrap(), "ok");
     }
 }

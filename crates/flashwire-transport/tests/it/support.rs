@@ -18,8 +18,10 @@ use tokio_rustls::TlsAcceptor;
 pub(crate) const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 pub(crate) const CHUNKED: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
 
+pub(crate) type Identity = rcgen::CertifiedKey<rcgen::KeyPair>;
+
 /// A self-signed certificate for `localhost`.
-pub(crate) static IDENTITY: LazyLock<rcgen::CertifiedKey<rcgen::KeyPair>> =
+pub(crate) static IDENTITY: LazyLock<Identity> =
     LazyLock::new(|| rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +45,17 @@ impl Server {
     where
         F: Future<Output: Send> + Send,
     {
+        Self::with_identity(mode, &IDENTITY, serve)
+    }
+
+    pub(crate) fn with_identity<F>(
+        mode: Mode,
+        identity: &'static Identity,
+        serve: impl Fn(Peer) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output: Send> + Send,
+    {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let (stop, stopped) = oneshot::channel();
@@ -59,8 +72,11 @@ impl Server {
                 let index = counts.accepted.fetch_add(1, SeqCst);
                 let (serve, counts) = (serve.clone(), counts.clone());
                 tokio::spawn(async move {
-                    if let Some(io) = secure(tcp, mode).await {
-                        serve(Peer { io: BufReader::new(io), index }).await;
+                    let socket = socket2::SockRef::from(&tcp).try_clone().unwrap();
+                    if let Some(io) = secure(tcp, mode, identity).await {
+                        serve(Peer { io: BufReader::new(io), index, socket }).await;
+                    } else {
+                        drop(socket);
                     }
                     counts.closed.fetch_add(1, SeqCst);
                 });
@@ -117,9 +133,14 @@ pub(crate) struct Peer {
     pub(crate) io: BufReader<Box<dyn Io>>,
     /// How many connections came before it.
     pub(crate) index: usize,
+    socket: socket2::Socket,
 }
 
 impl Peer {
+    pub(crate) fn reset_on_close(&self) {
+        self.socket.set_linger(Some(Duration::ZERO)).unwrap();
+    }
+
     pub(crate) async fn head(&mut self) -> Option<String> {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
@@ -152,16 +173,20 @@ impl Peer {
     }
 }
 
-async fn secure(tcp: tokio::net::TcpStream, mode: Mode) -> Option<Box<dyn Io>> {
+async fn secure(
+    tcp: tokio::net::TcpStream,
+    mode: Mode,
+    identity: &Identity,
+) -> Option<Box<dyn Io>> {
     if mode == Mode::Plain {
         return Some(Box::new(tcp));
     }
-    let key = rustls::pki_types::PrivatePkcs8KeyDer::from(IDENTITY.signing_key.serialize_der());
+    let key = rustls::pki_types::PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
     let mut config = rustls::ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
-        .with_single_cert(vec![IDENTITY.cert.der().clone()], key.into())
+        .with_single_cert(vec![identity.cert.der().clone()], key.into())
         .unwrap();
     config.alpn_protocols = vec![if mode == Mode::Http2 { "h2" } else { "http/1.1" }.into()];
     Some(Box::new(TlsAcceptor::from(Arc::new(config)).accept(tcp).await.ok()?))
@@ -244,4 +269,19 @@ pub(crate) async fn eventually(what: &str, condition: impl Fn() -> bool) {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
     panic!("never happened: {what}");
+}
+
+/// Lets the transport see a connection stay open, after which it reuses those that follow. This
+/// takes two connections, of which the second is then the one to be reused.
+pub(crate) async fn learn_to_reuse(transport: &Transport, url: &str) {
+    fetch(transport, url).await.unwrap();
+    let_time_pass(Duration::from_secs(10)).await;
+    fetch(transport, url).await.unwrap();
+}
+
+/// Moves the runtime's clock, which is the one that the pool goes by.
+pub(crate) async fn let_time_pass(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
 }

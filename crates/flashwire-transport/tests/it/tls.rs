@@ -42,11 +42,23 @@ async fn a_bad_certificate_is_refused_for_good_with_its_cause() {
     let mut params = rcgen::CertificateParams::default();
     params.distinguished_name.push(rcgen::DnType::CommonName, "another root");
     let other = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
+    let mut params = rcgen::CertificateParams::new(["localhost".to_owned()]).unwrap();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let signing_key = rcgen::KeyPair::generate().unwrap();
+    let cert = params.self_signed(&signing_key).unwrap();
+    let authority = Box::leak(Box::new(rcgen::CertifiedKey { cert, signing_key }));
+    let as_its_own = Server::with_identity(Mode::Tls, authority, |_| async {});
     let cases = [
-        (other, server.url(), "UnknownIssuer"),
-        (IDENTITY.cert.pem(), format!("https://{}", server.address), "not valid for name"),
+        (other, server.url(), "UnknownIssuer", "--ca-cert"),
+        (
+            IDENTITY.cert.pem(),
+            format!("https://{}", server.address),
+            "not valid for name",
+            "subjectAltName",
+        ),
+        (authority.cert.pem(), as_its_own.url(), "CaUsedAsEndEntity", "CA:FALSE"),
     ];
-    for (root, url, cause) in cases {
+    for (root, url, cause, advice) in cases {
         let transport =
             Transport::builder().no_proxy().root_certificates_pem(root).build().unwrap();
         let error = fetch(&transport, &url).await.unwrap_err();
@@ -54,6 +66,7 @@ async fn a_bad_certificate_is_refused_for_good_with_its_cause() {
             error.kind() == ErrorKind::Certificate && error.is_unsent() && !error.is_transient()
         );
         assert!(describe(&error).contains(cause), "{}", describe(&error));
+        assert!(error.advice().unwrap().contains(advice), "{error:?}");
     }
 }
 
@@ -90,4 +103,21 @@ async fn the_connect_timeout_covers_every_handshake() {
         assert!(error.kind() == ErrorKind::ConnectTimeout && error.is_unsent(), "{error:?}");
         assert!(error.to_string().ends_with("within 50ms"), "{error}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_for_a_turn_to_shake_hands_is_not_connect_time() {
+    // More than can shake hands at once, with a server that never answers.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}", silent.local_addr().unwrap());
+    let (transport, start) = (transport(Mode::Tls), tokio::time::Instant::now());
+    let mut requests = tokio::task::JoinSet::new();
+    for _ in 0..300 {
+        let (transport, url) = (transport.clone(), url.clone());
+        requests
+            .spawn(async move { (fetch(&transport, &url).await.unwrap_err(), start.elapsed()) });
+    }
+    let ended = requests.join_all().await;
+    assert!(ended.iter().all(|(error, _)| error.kind() == ErrorKind::ConnectTimeout));
+    assert_eq!(ended.iter().filter(|(_, at)| *at >= Duration::from_secs(20)).count(), 300 - 256);
 }

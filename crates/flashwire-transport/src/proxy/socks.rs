@@ -24,7 +24,7 @@ const NAME: u8 = 3;
 const IPV6: u8 = 4;
 
 #[derive(Clone)]
-pub(super) struct Socks5 {
+pub(crate) struct Socks5 {
     /// The message that carries the credentials.
     login: Option<Vec<u8>>,
     resolves_locally: bool,
@@ -43,7 +43,7 @@ impl Socks5 {
         Ok(Self { login: login.transpose()?, resolves_locally })
     }
 
-    pub(super) async fn tunnel(
+    pub(crate) async fn tunnel(
         &self,
         mut socket: Socket,
         proxy: &Proxy,

@@ -6,18 +6,18 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::socket::Socket;
 
-/// The socket under h2. Once a write has failed, it discards all output.
+/// A socket that lets h2 read on after a write has failed, by discarding all later output.
 ///
 /// h2 would give up at a broken pipe, and never read what the server said before it closed: an
 /// early response, or the `GOAWAY` that proves a request unprocessed. This way it reads on to the
 /// end of the stream. Writes cannot just stay pending, because h2 answers some frames before it
 /// reads the next.
-pub(super) struct Link {
+pub(super) struct ReadOn {
     socket: Socket,
     is_broken: bool,
 }
 
-impl Link {
+impl ReadOn {
     pub(super) fn new(socket: Socket) -> Self {
         Self { socket, is_broken: false }
     }
@@ -37,7 +37,7 @@ impl Link {
     }
 }
 
-impl AsyncRead for Link {
+impl AsyncRead for ReadOn {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -47,7 +47,7 @@ impl AsyncRead for Link {
     }
 }
 
-impl AsyncWrite for Link {
+impl AsyncWrite for ReadOn {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

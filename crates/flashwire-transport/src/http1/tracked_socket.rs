@@ -11,42 +11,35 @@ use crate::socket::Socket;
 
 /// The socket during one exchange. It knows how much of the request has left, and holds back what
 /// follows the head of the response until it is settled who reads the body.
-pub(super) struct Wire {
+pub(super) struct TrackedSocket {
     socket: Socket,
-    request_head: Head,
+    request_head: HeadScan,
     unwritten_body: u64,
     writing: Writing,
     reading: Reading,
-    heard: bool,
     held: Bytes,
 }
 
-impl Wire {
+impl TrackedSocket {
     pub(super) fn new(socket: Socket, body_length: u64) -> Self {
         Self {
             socket,
-            request_head: Head::InLine,
+            request_head: HeadScan::InLine,
             unwritten_body: body_length,
             writing: Writing::Flushed,
-            reading: Reading::Head(Head::InLine),
-            heard: false,
+            reading: Reading::Head(HeadScan::InLine),
             held: Bytes::new(),
         }
     }
 
     /// Whether the server cannot have the whole request.
     pub(super) fn is_unsent(&self) -> bool {
-        self.request_head != Head::Ended || self.unwritten_body > 0
+        self.request_head != HeadScan::Ended || self.unwritten_body > 0
     }
 
     /// Whether the kernel has the whole request.
     pub(super) fn is_sent(&self) -> bool {
         !self.is_unsent() && self.writing == Writing::Flushed
-    }
-
-    /// Whether any byte of a response has come.
-    pub(super) fn has_heard(&self) -> bool {
-        self.heard
     }
 
     /// Whether hyper has been given one head and not a byte more.
@@ -69,9 +62,8 @@ impl Wire {
             Reading::Head(head) => {
                 let start = buf.filled().len();
                 ready!(Pin::new(&mut self.socket).poll_read(cx, buf))?;
-                self.heard |= buf.filled().len() > start;
                 let after_head = head.skip(&buf.filled()[start..]);
-                if *head == Head::Ended {
+                if *head == HeadScan::Ended {
                     self.held = Bytes::copy_from_slice(after_head);
                     buf.set_filled(buf.filled().len() - self.held.len());
                     self.reading = Reading::Holding;
@@ -129,10 +121,10 @@ impl Wire {
     }
 }
 
-/// hyper's handle to the wire. The lock is never contended, as one task polls both sides.
-pub(super) struct WireHandle(pub(super) Arc<Mutex<Wire>>);
+/// hyper's handle to the socket. The lock is never contended, as one task polls both sides.
+pub(super) struct SocketHandle(pub(super) Arc<Mutex<TrackedSocket>>);
 
-impl AsyncRead for WireHandle {
+impl AsyncRead for SocketHandle {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -142,7 +134,7 @@ impl AsyncRead for WireHandle {
     }
 }
 
-impl AsyncWrite for WireHandle {
+impl AsyncWrite for SocketHandle {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -181,21 +173,21 @@ enum Writing {
 }
 
 enum Reading {
-    Head(Head),
+    Head(HeadScan),
     Holding,
     Open,
 }
 
 /// The search for the empty line that ends a head. Like hyper, it takes a bare LF for a line end.
 #[derive(Clone, Copy, PartialEq)]
-enum Head {
+enum HeadScan {
     InLine,
     AtLineStart,
     AfterLeadingCr,
     Ended,
 }
 
-impl Head {
+impl HeadScan {
     /// Returns what follows the head in `bytes`.
     fn skip<'a>(&mut self, mut bytes: &'a [u8]) -> &'a [u8] {
         while *self != Self::Ended {

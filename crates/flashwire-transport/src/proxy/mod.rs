@@ -1,10 +1,14 @@
+//! Which proxy serves which origin, and what to tell it.
+
+mod socks;
+
 use std::ffi::OsString;
 use std::{env, fmt};
 
 use http::{HeaderMap, HeaderValue, header};
 use hyper_util::client::proxy::matcher::Matcher;
 
-use super::socks::Socks5;
+use self::socks::Socks5;
 use crate::origin::Origin;
 use crate::{Error, ErrorKind};
 
@@ -29,8 +33,9 @@ impl fmt::Debug for ProxySetting {
 /// Which proxy, if any, serves which origin.
 #[derive(Default)]
 pub(crate) struct Proxies {
-    http: Option<Proxy>,
-    https: Option<Proxy>,
+    /// A malformed variable's error waits here for a request that would use it.
+    http: Option<Result<Proxy, Error>>,
+    https: Option<Result<Proxy, Error>>,
     /// Intercepts what `NO_PROXY` does not name. Absent for a proxy set in code, which takes all.
     filter: Option<Matcher>,
 }
@@ -38,49 +43,50 @@ pub(crate) struct Proxies {
 impl Proxies {
     pub(crate) fn new(setting: &ProxySetting) -> Result<Self, Error> {
         match setting {
-            ProxySetting::Environment => Self::from_variables(|name| env::var_os(name)),
+            ProxySetting::Environment => Ok(Self::from_variables(|name| env::var_os(name))),
             ProxySetting::Direct => Ok(Self::default()),
             ProxySetting::Url(url) => {
-                let proxy = Some(Proxy::parse(url, "the proxy URL")?);
+                let proxy = Some(Ok(Proxy::parse(url, "the proxy URL")?));
                 Ok(Self { http: proxy.clone(), https: proxy, filter: None })
             }
         }
     }
 
-    fn from_variables(variable: impl Fn(&str) -> Option<OsString>) -> Result<Self, Error> {
+    fn from_variables(variable: impl Fn(&str) -> Option<OsString>) -> Self {
         let first_set = |names: &[&'static str]| {
             names.iter().find_map(|&name| {
                 let value = variable(name)?.to_string_lossy().into_owned();
                 (!value.trim().is_empty()).then_some((name, value))
             })
         };
-        let proxy =
-            |names| first_set(names).map(|(name, url)| Proxy::parse(&url, name)).transpose();
+        let proxy = |names| first_set(names).map(|(name, url)| Proxy::parse(&url, name));
 
         // Under CGI, a visitor's `Proxy` header arrives as `HTTP_PROXY`.
         let skipped = usize::from(variable("REQUEST_METHOD").is_some());
-        let http = proxy(&["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"][skipped..])?;
-        let https = proxy(&["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"])?;
+        let http = proxy(&["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"][skipped..]);
+        let https = proxy(&["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"]);
         let (_, exempt) = first_set(&["NO_PROXY", "no_proxy"]).unwrap_or_default();
         let filter = Matcher::builder().all("proxy.invalid").no(exempt).build_lossy();
-        Ok(Self { http, https, filter: Some(filter) })
+        Self { http, https, filter: Some(filter) }
     }
 
-    pub(super) fn route(&self, origin: &Origin) -> Option<&Proxy> {
-        let proxy = if origin.is_tls() { &self.https } else { &self.http }.as_ref()?;
+    pub(crate) fn route(&self, origin: &Origin) -> Result<Option<&Proxy>, Error> {
+        let Some(proxy) = (if origin.is_tls() { &self.https } else { &self.http }) else {
+            return Ok(None);
+        };
         let exempt = self.filter.as_ref().is_some_and(|filter| {
             origin.is_loopback()
                 || origin.to_uri().is_ok_and(|uri| filter.intercept(&uri).is_none())
         });
-        (!exempt).then_some(proxy)
+        if exempt { Ok(None) } else { proxy.as_ref().map(Some).map_err(Error::clone) }
     }
 }
 
 /// One proxy. `Display` leaves its credentials out.
 #[derive(Clone)]
 pub(crate) struct Proxy {
-    pub(super) origin: Origin,
-    pub(super) protocol: Protocol,
+    pub(crate) origin: Origin,
+    pub(crate) protocol: Protocol,
 }
 
 impl Proxy {
@@ -121,6 +127,11 @@ impl Proxy {
         }
     }
 
+    /// Whether it reads and forwards the requests for `origin`, as opposed to tunnelling them.
+    pub(crate) fn forwards(&self, origin: &Origin) -> bool {
+        !origin.is_tls() && matches!(self.protocol, Protocol::Http { .. })
+    }
+
     pub(crate) fn refused_credentials(&self) -> Error {
         let message = format!("{self} needs credentials, and none that it accepts were given");
         Error::new(ErrorKind::Connect, message).transient(false)
@@ -138,7 +149,7 @@ impl fmt::Display for Proxy {
 }
 
 #[derive(Clone)]
-pub(super) enum Protocol {
+pub(crate) enum Protocol {
     Http { authorization: Option<HeaderValue> },
     Socks5(Socks5),
 }
@@ -148,11 +159,13 @@ pub(super) enum Protocol {
 mod tests {
     use super::*;
 
-    fn proxies(variables: &str) -> Result<Proxies, Error> {
-        Proxies::from_variables(|name| {
+    fn route(variables: &str, url: &str) -> Result<Option<String>, Error> {
+        let proxies = Proxies::from_variables(|name| {
             let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
             pairs.find(|(key, _)| *key == name).map(|(_, value)| value.into())
-        })
+        });
+        let proxy = proxies.route(&Origin::of(&url.parse().unwrap()).unwrap())?;
+        Ok(proxy.map(|proxy| proxy.origin.to_string()))
     }
 
     #[test]
@@ -176,18 +189,22 @@ mod tests {
             ("ALL_PROXY=a:1", "http://localhost.test", Some("a:1")),
             ("REQUEST_METHOD=GET HTTP_PROXY=a:1", "http://api.test", None),
             ("REQUEST_METHOD=GET HTTPS_PROXY=a:1", "https://api.test", Some("a:1")),
+            ("ALL_PROXY=socks4://a:1", "http://127.0.0.1", None),
+            ("ALL_PROXY=socks4://a:1 NO_PROXY=api.test", "https://api.test", None),
+            ("HTTP_PROXY=ftp://a HTTPS_PROXY=b:2", "https://api.test", Some("b:2")),
         ];
         for (variables, url, want) in cases {
-            let origin = Origin::of(&url.parse().unwrap()).unwrap();
-            let route = proxies(variables).unwrap().route(&origin).map(|p| p.origin.to_string());
-            assert_eq!(route.as_deref(), want, "{url} with {variables}");
+            assert_eq!(route(variables, url).unwrap().as_deref(), want, "{url} with {variables}");
         }
     }
 
     #[test]
     fn a_malformed_variable_is_named_but_not_quoted() {
-        for name in ["HTTP_PROXY", "https_proxy", "ALL_PROXY"] {
-            let error = proxies(&format!("{name}=ftp://me:hunter2@a")).err().unwrap();
+        for (name, scheme) in
+            [("HTTP_PROXY", "http"), ("https_proxy", "https"), ("ALL_PROXY", "http")]
+        {
+            let variable = format!("{name}=ftp://me:hunter2@a");
+            let error = route(&variable, &format!("{scheme}://api.test")).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Config);
             assert!(error.to_string().starts_with(name), "{error}");
             assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");

@@ -10,12 +10,12 @@ const ROUNDS: usize = 3;
 ///
 /// hyper's connection and its channels expect to live in different tasks. In one task, each message
 /// between them would wake the task that is already running, which can cost a system call.
-pub(super) struct Relay {
+pub(super) struct LocalWaker {
     shared: Arc<Shared>,
     waker: Waker,
 }
 
-impl Relay {
+impl LocalWaker {
     pub(super) fn new() -> Self {
         let shared = Arc::new(Shared(Mutex::new(State::Polling)));
         Self { waker: shared.clone().into(), shared }
