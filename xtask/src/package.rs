@@ -56,7 +56,7 @@ impl Package {
 }
 
 fn count_dependencies() -> Result<()> {
-    const MOST: usize = 75;
+    const MOST: usize = 80;
 
     let tree = cargo("tree --package flashwire --edges normal --prefix none").read()?;
     let below: BTreeSet<_> =

@@ -10,7 +10,7 @@ use flashwire::{Client, Options, Provider};
 use flashwire_mock::Mock;
 
 use crate::input;
-use crate::output::{Outcome, Stop, note};
+use crate::output::{Exit, Result, note};
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
@@ -27,6 +27,9 @@ pub(crate) struct Connection {
     /// How often to retry a request that was turned away [default: 2]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
+    /// Also retry after a timeout, a lost connection or a proxy's 502, though both attempts may be billed
+    #[arg(long)]
+    retry_unconfirmed: bool,
     /// Give up after this long with no byte [default: 600]
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     idle_timeout: Option<Duration>,
@@ -55,10 +58,13 @@ impl Connection {
             (Some(Preset::Minimax), _) => Provider::minimax(),
             (Some(Preset::Anthropic), _) => Provider::anthropic(),
         };
-        self.base_url.iter().fold(preset, |preset, url| preset.base_url(url))
+        match &self.base_url {
+            Some(url) => preset.base_url(url),
+            None => preset,
+        }
     }
 
-    pub(crate) fn connect(&self) -> Outcome<Connected> {
+    pub(crate) fn connect(&self) -> Result<Connected> {
         let mut client = Client::builder().allow_key_over_http(self.allow_key_over_http);
         let mut provider = self.provider();
         let mut transport = Transport::builder().http2(self.http2);
@@ -69,7 +75,7 @@ impl Connection {
             transport = transport.proxy(url);
         }
         let mock = self.offline.then(|| Mock::builder().record(false).start()).transpose();
-        let mock = mock.map_err(|why| Stop::config(format!("cannot start the mock: {why}")))?;
+        let mock = mock.map_err(|why| Exit::io("start the mock", &why))?;
         if let Some(mock) = &mock {
             note("offline: the reply is scripted by a local mock, and no model is asked");
             provider = provider.base_url(mock.url()).scripted();
@@ -80,10 +86,17 @@ impl Connection {
         Ok(Connected { client: client.with(|options| self.apply(options)), _mock: mock })
     }
 
-    fn apply(&self, options: Options) -> Options {
-        let options = self.retries.into_iter().fold(options, Options::retries);
-        let options = self.idle_timeout.into_iter().fold(options, Options::idle_timeout);
-        self.stall_timeout.into_iter().fold(options, Options::stall_timeout)
+    fn apply(&self, mut options: Options) -> Options {
+        if let Some(retries) = self.retries {
+            options = options.retries(retries);
+        }
+        if let Some(timeout) = self.idle_timeout {
+            options = options.idle_timeout(timeout);
+        }
+        if let Some(timeout) = self.stall_timeout {
+            options = options.stall_timeout(timeout);
+        }
+        options.retry_unconfirmed(self.retry_unconfirmed)
     }
 }
 

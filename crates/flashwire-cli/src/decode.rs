@@ -6,7 +6,7 @@ use clap::Args;
 use flashwire::decode::{MessageDecoder, Meter};
 
 use crate::input;
-use crate::output::{Outcome, Stdout, note_anomalies};
+use crate::output::{Result, Stdout, note_anomalies};
 
 #[derive(Args)]
 pub(crate) struct Decode {
@@ -24,7 +24,7 @@ pub(crate) struct Decode {
 }
 
 impl Decode {
-    pub(crate) fn run(self, out: &mut Stdout) -> Outcome {
+    pub(crate) fn run(self, out: &mut Stdout) -> Result {
         if self.usage {
             let mut meter = Meter::new();
             self.feed(out, |chunk, _| Ok(meter.push_slice(chunk)?))?;
@@ -42,11 +42,7 @@ impl Decode {
         if self.events { Ok(()) } else { out.line(&decoded.message.to_json()) }
     }
 
-    fn feed(
-        &self,
-        out: &mut Stdout,
-        mut take: impl FnMut(&[u8], &mut Stdout) -> Outcome,
-    ) -> Outcome {
+    fn feed(&self, out: &mut Stdout, mut take: impl FnMut(&[u8], &mut Stdout) -> Result) -> Result {
         let mut reader = BufReader::with_capacity(64 * 1024, input::open(&self.file)?);
         loop {
             let bytes = reader.fill_buf().map_err(|why| input::unreadable(&self.file, &why))?;
@@ -61,7 +57,7 @@ impl Decode {
         }
     }
 
-    fn drain(&self, decoder: &mut MessageDecoder, out: &mut Stdout) -> Outcome {
+    fn drain(&self, decoder: &mut MessageDecoder, out: &mut Stdout) -> Result {
         loop {
             match decoder.advance() {
                 Ok(true) if self.events => out.line(&decoder.event().to_json())?,

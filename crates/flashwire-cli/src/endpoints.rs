@@ -7,7 +7,7 @@ use flashwire::{MINIMAX_M3_1_FLASH, Request};
 
 use crate::connection::Connection;
 use crate::input;
-use crate::output::{Outcome, Stdout};
+use crate::output::{Result, Stdout};
 
 #[derive(Args)]
 pub(crate) struct Count {
@@ -25,7 +25,7 @@ pub(crate) struct Count {
 }
 
 impl Count {
-    pub(crate) async fn run(self, out: &mut Stdout) -> Outcome {
+    pub(crate) async fn run(self, out: &mut Stdout) -> Result {
         let request = match self.prompt {
             Some(prompt) => Request::new(self.model).user(prompt),
             None => input::request(&self.file)?,
@@ -44,7 +44,7 @@ pub(crate) struct Models {
 }
 
 impl Models {
-    pub(crate) async fn run(self, out: &mut Stdout) -> Outcome {
+    pub(crate) async fn run(self, out: &mut Stdout) -> Result {
         let models = self.connection.connect()?.models().await?;
         models
             .iter()
@@ -59,7 +59,7 @@ pub(crate) struct Credits {
 }
 
 impl Credits {
-    pub(crate) async fn run(self, out: &mut Stdout) -> Outcome {
+    pub(crate) async fn run(self, out: &mut Stdout) -> Result {
         out.json(&self.connection.connect()?.credits().await?)
     }
 }
@@ -76,7 +76,7 @@ pub(crate) struct Upload {
 }
 
 impl Upload {
-    pub(crate) async fn run(self, out: &mut Stdout) -> Outcome {
+    pub(crate) async fn run(self, out: &mut Stdout) -> Result {
         let upload = self.connection.connect()?.upload_path(&self.file).await?;
         if self.json { out.json(&upload) } else { out.line(&upload.file_url) }
     }

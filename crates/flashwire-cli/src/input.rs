@@ -6,11 +6,11 @@ use std::path::Path;
 
 use flashwire::Request;
 
-use crate::output::{Outcome, Stop};
+use crate::output::{Exit, Result};
 
 pub(crate) const STDIN: &str = "-";
 
-pub(crate) fn open(path: &Path) -> Outcome<Box<dyn Read>> {
+pub(crate) fn open(path: &Path) -> Result<Box<dyn Read>> {
     if path == Path::new(STDIN) {
         return Ok(Box::new(io::stdin()));
     }
@@ -18,7 +18,7 @@ pub(crate) fn open(path: &Path) -> Outcome<Box<dyn Read>> {
 }
 
 /// A file's text, without the byte order mark that some editors put first.
-pub(crate) fn text(path: &Path) -> Outcome<String> {
+pub(crate) fn text(path: &Path) -> Result<String> {
     let mut text = io::read_to_string(open(path)?).map_err(|why| unreadable(path, &why))?;
     if text.starts_with('\u{feff}') {
         text.remove(0);
@@ -26,11 +26,11 @@ pub(crate) fn text(path: &Path) -> Outcome<String> {
     Ok(text)
 }
 
-pub(crate) fn request(path: &Path) -> Outcome<Request> {
+pub(crate) fn request(path: &Path) -> Result<Request> {
     Ok(Request::from_json(&text(path)?)?)
 }
 
-pub(crate) fn unreadable(path: &Path, why: &io::Error) -> Stop {
+pub(crate) fn unreadable(path: &Path, why: &io::Error) -> Exit {
     let name = if path == Path::new(STDIN) { Path::new("stdin") } else { path };
-    Stop::config(format!("cannot read {}: {why}", name.display()))
+    Exit::config(format!("cannot read {}: {why}", name.display()))
 }

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::output::{Outcome, Stdout, Stop};
+use crate::output::{Exit, Result, Stdout};
 
 /// A client for MiniMax-M3.1-Flash on EvoLink, and for any server of the Anthropic Messages protocol
 ///
@@ -58,7 +58,7 @@ impl Command {
         }
     }
 
-    async fn run(self, out: &mut Stdout) -> Outcome {
+    async fn run(self, out: &mut Stdout) -> Result {
         match self {
             Self::Ask(command) => command.run(out).await,
             Self::Send(command) => command.run(out).await,
@@ -89,12 +89,12 @@ fn main() -> ExitCode {
             runtime.shutdown_background();
             outcome
         }
-        Err(why) => Err(Stop::config(format!("cannot start a runtime: {why}"))),
+        Err(why) => Err(Exit::io("start a runtime", &why)),
     };
     match outcome.and_then(|()| out.flush()) {
-        Ok(()) | Err(Stop::ReaderLeft) => return ExitCode::SUCCESS,
-        Err(Stop::Reported) => {}
-        Err(Stop::Failed(error)) => out.report(&error, prints_json),
+        Ok(()) | Err(Exit::ReaderLeft) => return ExitCode::SUCCESS,
+        Err(Exit::Reported) => {}
+        Err(Exit::Failed(error)) => out.report(&error, prints_json),
     }
     ExitCode::FAILURE
 }

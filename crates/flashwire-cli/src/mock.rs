@@ -2,10 +2,10 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::Args;
-use flashwire_mock::{Builder, Reply};
+use flashwire_mock::Reply;
 
 use crate::input;
-use crate::output::{Outcome, Stdout, Stop};
+use crate::output::{Exit, Result, Stdout};
 
 #[derive(Args)]
 pub(crate) struct Mock {
@@ -24,20 +24,22 @@ pub(crate) struct Mock {
 }
 
 impl Mock {
-    pub(crate) async fn run(self, out: &mut Stdout) -> Outcome {
-        let mut builder = flashwire_mock::Mock::builder().record(false);
-        builder = self.port.into_iter().fold(builder, Builder::port);
-        builder = self.key.into_iter().fold(builder, Builder::key);
-        builder =
-            self.rate_limit.map(NonZeroU32::get).into_iter().fold(builder, Builder::rate_limit);
+    pub(crate) async fn run(self, out: &mut Stdout) -> Result {
+        let port = self.port.unwrap_or(0);
+        let mut builder = flashwire_mock::Mock::builder().record(false).port(port);
+        if let Some(key) = self.key {
+            builder = builder.key(key);
+        }
+        if let Some(per_second) = self.rate_limit {
+            builder = builder.rate_limit(per_second.get());
+        }
         if let Some(path) = &self.replay {
             let reply = Reply::file(path).map_err(|why| input::unreadable(path, &why))?;
             builder = builder.respond(move |_| reply.clone());
         }
-        let port = self.port.unwrap_or(0);
         let mock = builder
             .start()
-            .map_err(|why| Stop::config(format!("cannot serve on port {port}: {why}")))?;
+            .map_err(|why| Exit::config(format!("cannot serve on port {port}: {why}")))?;
         out.line(mock.url())?;
         out.flush()?;
         std::future::pending().await

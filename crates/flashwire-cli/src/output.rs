@@ -8,10 +8,10 @@ use flashwire::decode::Anomaly;
 use flashwire::{Error, ErrorKind, Message};
 use serde::Serialize;
 
-pub(crate) type Outcome<T = ()> = Result<T, Stop>;
+pub(crate) type Result<T = (), E = Exit> = std::result::Result<T, E>;
 
 /// Why a command ends early.
-pub(crate) enum Stop {
+pub(crate) enum Exit {
     Failed(Error),
     /// It failed, and has already said why.
     Reported,
@@ -19,13 +19,18 @@ pub(crate) enum Stop {
     ReaderLeft,
 }
 
-impl Stop {
+impl Exit {
     pub(crate) fn config(message: String) -> Self {
         Self::Failed(Error::new(ErrorKind::Config, message))
     }
+
+    /// The system would not let the command do `what`.
+    pub(crate) fn io(what: impl Display, why: &io::Error) -> Self {
+        Self::Failed(Error::new(ErrorKind::Io, format!("cannot {what}: {why}")))
+    }
 }
 
-impl<E: Into<Error>> From<E> for Stop {
+impl<E: Into<Error>> From<E> for Exit {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
@@ -59,26 +64,26 @@ impl Stdout {
         self.outlives_reader = true;
     }
 
-    pub(crate) fn text(&mut self, text: &str) -> Outcome {
+    pub(crate) fn text(&mut self, text: &str) -> Result {
         let text = if self.is_terminal { harmless(text) } else { text.into() };
         self.mid_line = text.bytes().last().map_or(self.mid_line, |last| last != b'\n');
         self.writer.write_all(text.as_bytes()).or_else(|why| self.write_failed(&why))
     }
 
-    pub(crate) fn line(&mut self, text: &str) -> Outcome {
+    pub(crate) fn line(&mut self, text: &str) -> Result {
         self.text(text)?;
         self.text("\n")
     }
 
-    pub(crate) fn end_line(&mut self) -> Outcome {
+    pub(crate) fn end_line(&mut self) -> Result {
         if self.mid_line { self.text("\n") } else { Ok(()) }
     }
 
-    pub(crate) fn json(&mut self, value: &impl Serialize) -> Outcome {
+    pub(crate) fn json(&mut self, value: &impl Serialize) -> Result {
         self.line(&serde_json::to_string(value).expect("every printed type has a JSON form"))
     }
 
-    pub(crate) fn flush(&mut self) -> Outcome {
+    pub(crate) fn flush(&mut self) -> Result {
         self.writer.flush().or_else(|why| self.write_failed(&why))
     }
 
@@ -99,11 +104,11 @@ impl Stdout {
         say(format_args!("error: {}: {error}{id}", error.kind()));
     }
 
-    fn write_failed(&self, why: &io::Error) -> Outcome {
+    fn write_failed(&self, why: &io::Error) -> Result {
         match why.kind() {
             io::ErrorKind::BrokenPipe if self.outlives_reader => Ok(()),
-            io::ErrorKind::BrokenPipe => Err(Stop::ReaderLeft),
-            _ => Err(Stop::config(format!("cannot write to stdout: {why}"))),
+            io::ErrorKind::BrokenPipe => Err(Exit::ReaderLeft),
+            _ => Err(Exit::io("write to stdout", why)),
         }
     }
 }
@@ -130,9 +135,10 @@ pub(crate) fn harmless(text: &str) -> Cow<'_, str> {
     }
     let mut shown = String::with_capacity(text.len());
     for c in text.chars().filter(|c| *c != '\r') {
-        match is_harmful(c) {
-            true => write!(shown, "\\u{:04x}", u32::from(c)).expect("a String takes any text"),
-            false => shown.push(c),
+        if is_harmful(c) {
+            write!(shown, "\\u{:04x}", u32::from(c)).expect("a String takes any text")
+        } else {
+            shown.push(c)
         }
     }
     shown.into()

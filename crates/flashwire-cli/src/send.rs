@@ -5,7 +5,7 @@ use flashwire::Options;
 
 use crate::connection::Connection;
 use crate::input;
-use crate::output::{Outcome, Stdout, note_anomalies};
+use crate::output::{Result, Stdout, note_anomalies};
 
 #[derive(Args)]
 pub(crate) struct Send {
@@ -22,7 +22,7 @@ pub(crate) struct Send {
 }
 
 impl Send {
-    pub(crate) async fn run(self, out: &mut Stdout) -> Outcome {
+    pub(crate) async fn run(self, out: &mut Stdout) -> Result {
         let request = input::request(&self.file)?;
         let checked = |options: Options| options.check(!self.no_check);
         if self.dry_run {

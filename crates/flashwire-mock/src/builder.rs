@@ -5,9 +5,25 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::connection::Acceptor;
+use crate::lock;
 use crate::rate::RateLimit;
-use crate::service::lock;
 use crate::{Mock, Received, Reply};
+
+impl Mock {
+    /// Starts a server that makes up an answer to each request, on a free port.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the system gives no port or no thread.
+    pub fn start() -> io::Result<Self> {
+        Self::builder().start()
+    }
+
+    /// A server to be given a script or other settings.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+}
 
 /// The script and the settings of a [`Mock`].
 #[derive(Default)]

@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
 
-use crate::link::Link;
+use crate::activity::Activity;
 use crate::service::Service;
 
 #[derive(Default)]
@@ -73,17 +73,18 @@ impl Connection {
         &self,
         socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<()> {
-        let link = Arc::new(Link::default());
+        let activity = Arc::new(Activity::default());
         let service = service_fn(|request| {
-            let (acceptor, exchange) = (Arc::clone(&self.0), link.begin_exchange());
-            async move { acceptor.service.serve(request, exchange).await }
+            let (acceptor, in_progress) = (Arc::clone(&self.0), activity.begin_request());
+            async move { acceptor.service.serve(request, in_progress).await }
         });
         let http = &mut auto::Builder::new(TokioExecutor::new());
         #[cfg(feature = "tls")]
         http.http2().max_concurrent_streams(self.0.http2_streams);
-        let mut connection = pin!(http.serve_connection(TokioIo::new(link.watch(socket)), service));
+        let mut connection =
+            pin!(http.serve_connection(TokioIo::new(activity.watch(socket)), service));
         if let Some(limit) = self.0.idle_limit {
-            match select(connection.as_mut(), pin!(link.idle_for(limit))).await {
+            match select(connection.as_mut(), pin!(activity.idle_for(limit))).await {
                 Either::Left((outcome, _)) => return outcome.map_err(io::Error::other),
                 Either::Right(_) => connection.as_mut().graceful_shutdown(),
             }

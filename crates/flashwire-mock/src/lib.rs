@@ -1,12 +1,12 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod activity;
 mod answer;
 mod builder;
 mod connection;
 mod endpoints;
 mod failure;
-mod link;
 mod mock;
 mod playback;
 mod rate;
@@ -19,6 +19,8 @@ mod service;
 mod tls;
 mod upload;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use builder::Builder;
 pub use failure::{Envelope, Failure};
 pub use mock::Mock;
@@ -27,3 +29,8 @@ pub use reply::Reply;
 
 /// What the id of every message that the mock makes up starts with.
 pub const ID_PREFIX: &str = "mock-";
+
+/// Locks in spite of poison: a panic in a caller's function should fail one request, not all.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -11,8 +11,9 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::oneshot;
 
 use crate::connection::Acceptor;
-use crate::service::{Service, lock};
-use crate::{Builder, Received, Reply};
+use crate::lock;
+use crate::service::Service;
+use crate::{Received, Reply};
 
 /// A Messages server on `127.0.0.1`.
 ///
@@ -26,20 +27,6 @@ pub struct Mock {
 }
 
 impl Mock {
-    /// Starts a server that makes up an answer to each request, on a free port.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the system gives no port or no thread.
-    pub fn start() -> io::Result<Self> {
-        Self::builder().start()
-    }
-
-    /// A server to be given a script or other settings.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
     pub(crate) fn spawn(port: u16, acceptor: Acceptor) -> io::Result<Self> {
         let acceptor = Arc::new(acceptor);
         let (report, listening) = mpsc::channel();
@@ -97,7 +84,7 @@ impl Mock {
         self.service().requests.load(SeqCst)
     }
 
-    /// How many of them the [rate limit](Builder::rate_limit) has refused.
+    /// How many of them the [rate limit](crate::Builder::rate_limit) has refused.
     pub fn rate_limited_count(&self) -> usize {
         self.service().rate_limited.load(SeqCst)
     }

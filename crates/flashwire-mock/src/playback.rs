@@ -12,7 +12,7 @@ use hyper::body::Frame;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use crate::link::Exchange;
+use crate::activity::InProgress;
 
 pub(crate) type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
@@ -30,13 +30,13 @@ pub(crate) struct Playback {
     started: bool,
     interruption: Option<Interruption>,
     written: Option<oneshot::Receiver<()>>,
-    exchange: Exchange,
+    in_progress: InProgress,
 }
 
 impl Playback {
-    pub(crate) fn new(chunks: Vec<Bytes>, drip: Duration, exchange: Exchange) -> Self {
+    pub(crate) fn new(chunks: Vec<Bytes>, drip: Duration, in_progress: InProgress) -> Self {
         let chunks = chunks.into();
-        Self { chunks, drip, started: false, interruption: None, written: None, exchange }
+        Self { chunks, drip, started: false, interruption: None, written: None, in_progress }
     }
 
     pub(crate) fn interrupt(&mut self, after: usize, interruption: Interruption) {
@@ -51,7 +51,8 @@ impl Playback {
             kept > 0
         });
         if matches!(interruption, Interruption::Cut) {
-            let (last, written) = self.exchange.track(self.chunks.pop_back().unwrap_or_default());
+            let (last, written) =
+                self.in_progress.track(self.chunks.pop_back().unwrap_or_default());
             self.chunks.push_back(last);
             self.written = Some(written);
         }

@@ -8,7 +8,7 @@ use flashwire_protocol::{Event, Extra, MINIMAX_M3_1_FLASH, Message, Request};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Response};
 
-use crate::link::Exchange;
+use crate::activity::InProgress;
 use crate::playback::{Body, Playback};
 use crate::reply::Content;
 use crate::{Envelope, Failure, Reply, answer};
@@ -18,7 +18,7 @@ pub(crate) fn render(
     reply: &Reply,
     request: Option<&Request>,
     id: &str,
-    exchange: Exchange,
+    in_progress: InProgress,
 ) -> Response<Body> {
     let mut payload = Payload::new(reply, request, id);
     let head = Response::builder().status(reply.status.unwrap_or(payload.status));
@@ -41,7 +41,7 @@ pub(crate) fn render(
         headers.entry(CONTENT_LENGTH).or_insert(length.into());
     }
 
-    let mut playback = Playback::new(payload.chunks, reply.drip, exchange);
+    let mut playback = Playback::new(payload.chunks, reply.drip, in_progress);
     if let Some((after, interruption)) = reply.interruption {
         playback.interrupt(after, interruption);
     }
@@ -51,8 +51,10 @@ pub(crate) fn render(
 /// The reply to a request that came too soon.
 pub(crate) fn too_many_requests(retry_after: Option<Duration>) -> Reply {
     let failure = Failure::new(429, "rate limit exceeded").envelope(Envelope::EvoLink);
-    let seconds = retry_after.map(|wait| wait.as_secs_f64().ceil());
-    seconds.iter().fold(failure.into(), |reply: Reply, wait| reply.header("retry-after", wait))
+    match retry_after {
+        Some(wait) => Reply::from(failure).header("retry-after", wait.as_secs_f64().ceil()),
+        None => failure.into(),
+    }
 }
 
 struct Payload {

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use flashwire_protocol::{MINIMAX_M3_1_FLASH, ModelLimits, Request};
@@ -13,11 +13,11 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use tokio::time::sleep;
 
-use crate::link::Exchange;
+use crate::activity::InProgress;
 use crate::playback::Body;
 use crate::rate::RateLimit;
 use crate::render::{render, too_many_requests};
-use crate::{Envelope, Failure, ID_PREFIX, Received, Reply, endpoints, upload};
+use crate::{Envelope, Failure, ID_PREFIX, Received, Reply, endpoints, lock, upload};
 
 type Respond = Box<dyn FnMut(&Received) -> Reply + Send>;
 
@@ -40,7 +40,7 @@ impl Service {
     pub(crate) async fn serve(
         &self,
         request: http::Request<Incoming>,
-        exchange: Exchange,
+        in_progress: InProgress,
     ) -> io::Result<Response<Body>> {
         let (head, body) = request.into_parts();
         let body = match Limited::new(body, MAX_BODY).collect().await {
@@ -56,9 +56,10 @@ impl Service {
         // Of one width, so that a byte offset means the same in each reply to a request.
         let id = format!("{ID_PREFIX}{:012}", self.requests.fetch_add(1, SeqCst) + 1);
 
-        let reply = match too_large {
-            true => Reply::error(413, format!("the body is over {MAX_BODY} bytes")),
-            false => self.decide(&received, &id).await.unwrap_or_else(Reply::from),
+        let reply = if too_large {
+            Reply::error(413, format!("the body is over {MAX_BODY} bytes"))
+        } else {
+            self.decide(&received, &id).await.unwrap_or_else(Reply::from)
         };
         if !reply.delay.is_zero() {
             sleep(reply.delay).await;
@@ -66,7 +67,7 @@ impl Service {
         if reply.hang_up {
             return Err(io::Error::other("the script hangs up here"));
         }
-        Ok(render(&reply, received.request.as_ref(), &id, exchange))
+        Ok(render(&reply, received.request.as_ref(), &id, in_progress))
     }
 
     async fn decide(&self, received: &Received, id: &str) -> Result<Reply, Failure> {
@@ -117,20 +118,16 @@ impl Service {
     }
 }
 
-/// Locks in spite of poison: a panic in a caller's function should fail one request, not all.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn checked(received: &Received) -> Result<&Request, Failure> {
     let Some(request) = &received.request else {
         let text = str::from_utf8(&received.body).map_err(Failure::invalid_params)?;
         let problem = Request::from_json(text).err().map(|error| error.to_string());
         return Err(Failure::invalid_params(problem.unwrap_or_default()));
     };
-    let limits = match request.model.eq_ignore_ascii_case(MINIMAX_M3_1_FLASH) {
-        true => ModelLimits::MINIMAX_M3_1_FLASH,
-        false => ModelLimits::NONE,
+    let limits = if request.model.eq_ignore_ascii_case(MINIMAX_M3_1_FLASH) {
+        ModelLimits::MINIMAX_M3_1_FLASH
+    } else {
+        ModelLimits::NONE
     };
     let length = received.body.len() as u64;
     limits.check_body(length).map_err(|problem| Failure::new(413, problem.to_string()))?;

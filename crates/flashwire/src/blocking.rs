@@ -18,8 +18,8 @@ use bytes::Bytes;
 use tokio::runtime::{self, Runtime};
 
 use crate::{
-    Conversation, Credits, Error, Event, Model, Options, Outcome, Reply, Request, Run, Tools,
-    Upload,
+    Conversation, Credits, Error, ErrorKind, Event, Model, Options, Outcome, Reply, Request, Run,
+    Tools, Upload,
 };
 
 /// A [`Client`](crate::Client) whose calls block. Clones are cheap, and can be used from many threads.
@@ -36,11 +36,12 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// Fails with `config` if the system cannot start a runtime.
+    /// Fails with `io` if the system cannot start a runtime.
     pub fn new(client: crate::Client) -> Result<Self, Error> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
-        let runtime =
-            runtime.map_err(|why| Error::config(format!("cannot start a runtime: {why}")))?;
+        let runtime = runtime.map_err(|why| {
+            Error::new(ErrorKind::Io, format!("cannot start a runtime: {why}")).with_source(why)
+        })?;
         Ok(Self { client, runtime: Arc::new(runtime) })
     }
 

@@ -1,32 +1,20 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-mod address;
+// Imports point one way: from these three, which use the client as any user could,
 mod agent;
-mod attachment;
 #[cfg(feature = "blocking")]
 pub mod blocking;
-mod builder;
 pub mod bulk;
-mod call;
+
+// to the client,
 mod client;
-mod clock;
-mod endpoints;
+
+// to one call,
+mod call;
+
+// to the error.
 mod error;
-mod exchange;
-mod head;
-mod key;
-mod options;
-mod owned;
-mod pacer;
-mod provider;
-mod rate_limits;
-mod reply;
-mod retry;
-mod service;
-mod stream;
-mod temporary;
-mod trace;
 
 pub use flashwire_decode as decode;
 pub use flashwire_protocol as protocol;
@@ -44,16 +32,10 @@ pub use schemars;
 
 #[cfg(feature = "schemars")]
 pub use self::agent::Extract;
-pub use self::agent::{Approval, Conversation, Outcome, Prices, Run, RunEvent, ToolOutput, Tools};
-pub use self::attachment::Attachment;
-pub use self::builder::ClientBuilder;
-pub use self::client::Client;
-pub use self::endpoints::{Balance, Credits, Model, Upload};
-pub use self::error::Error;
-pub use self::options::Options;
-pub use self::owned::{EventStream, TextStream};
-pub use self::pacer::Pacer;
-pub use self::provider::{Auth, Provider};
-pub use self::rate_limits::{RateLimit, RateLimits};
-pub use self::reply::Reply;
-pub use self::stream::MessageStream;
+pub use self::agent::{Approval, Conversation, Outcome, Run, RunEvent, ToolOutput, Tools};
+pub use self::call::{Attempt, Hook, Pacer, RateLimit, RateLimits};
+pub use self::client::{
+    Attachment, Auth, Balance, Client, ClientBuilder, Credits, EventStream, MessageStream, Model,
+    Options, Prices, Provider, Reply, TextStream, Upload,
+};
+pub use self::error::{Delivery, Error};

@@ -1,5 +1,6 @@
 //! Flashwire against programs that others wrote.
 
+mod delivery;
 mod proxies;
 mod sdk;
 mod servers;
@@ -14,12 +15,17 @@ pub(crate) async fn run() -> Result<()> {
     let mock = Mock::builder().key(KEY).respond(|received| match &*received.prompt() {
         "call" => Reply::message(message_with_call()).delta_len(5),
         "cut" => Reply::message(message_with_call()).cut_after(900),
+        "die" => Reply::hang_up(),
         "slow" => Reply::default().delay(std::time::Duration::from_secs(5)),
         "wide" => Reply::text("雪 🦀 \"quoted\"\n\\ \u{0} end").delta_len(1),
         _ => Reply::default(),
     });
     let mock = mock.start()?;
-    proxies::check(&mock).await?;
+    let closing = delivery::start_closing_server()?;
+    let servers = servers::Servers::start(mock.address(), closing)?;
+    proxies::check(&servers).await?;
+    delivery::a_backend_that_dies_is_asked_once(&servers, &mock).await?;
+    delivery::a_server_that_closes_fails_no_request(&servers, closing).await?;
     sdk::check(&mock).await
 }
 

@@ -3,17 +3,16 @@
 use anyhow::{Result, bail, ensure};
 use flashwire::transport::{Builder, Transport};
 use flashwire::{Client, ErrorKind, Request};
-use flashwire_mock::Mock;
 
 use super::servers::Servers;
 use super::{KEY, message_with_call, request};
 
-pub(super) async fn check(mock: &Mock) -> Result<()> {
-    let servers = Servers::start(mock.url())?;
-    let trusting = Transport::builder().no_proxy().root_certificates_pem(&servers.certificate);
-    let proxy = |password| format!("http://flash:{password}@127.0.0.1:{}", servers.proxy_port);
+pub(super) async fn check(servers: &Servers) -> Result<()> {
+    let trusting = servers.transport();
+    let proxy = |password| servers.proxy_url(password);
     let client = |path: &str, transport: &Builder| -> Result<Client> {
-        let client = Client::builder().base_url(format!("{}{path}", servers.nginx_url)).key(KEY);
+        let client =
+            Client::builder().base_url(format!("{}{path}", servers.url("NGINX_HTTPS"))).key(KEY);
         Ok(client.transport(transport.clone().build()?).build()?.with(|options| options.retries(0)))
     };
 

@@ -1,49 +1,73 @@
-//! nginx and tinyproxy on loopback, for as long as they are needed.
+//! nginx, HAProxy and tinyproxy on loopback, for as long as they are needed.
 
+use std::collections::HashMap;
 use std::fs;
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Command};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use flashwire::transport::{Builder, Transport};
 use tempfile::TempDir;
 
+use crate::shell::command;
+
 pub(super) struct Servers {
-    pub(super) nginx_url: String,
-    pub(super) certificate: String,
-    pub(super) proxy_port: u16,
-    _running: [Running; 2],
+    ports: HashMap<&'static str, u16>,
+    certificate: String,
+    _running: [Running; 3],
     folder: TempDir,
 }
 
 impl Servers {
-    pub(super) fn start(mock_url: &str) -> Result<Self> {
+    /// Starts them in front of the `mock`, and of a server that is `closing` after each reply.
+    pub(super) fn start(mock: SocketAddr, closing: SocketAddr) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let [nginx_port, proxy_port] = free_ports()?;
-        let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
+        let ports = free_ports()?;
         let fill = |template: &str| {
-            let ports = template.replace("NGINX_PORT", &nginx_port.to_string());
-            ports.replace("PROXY_PORT", &proxy_port.to_string()).replace("MOCK_URL", mock_url)
+            let mut text = template.replace("MOCK_ADDRESS", &mock.to_string());
+            for (name, port) in &ports {
+                text = text.replace(&format!("{name}_PORT"), &port.to_string());
+            }
+            text.replace("CLOSING_ADDRESS", &closing.to_string())
         };
+        let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
+        let certificate = identity.cert.pem();
         for (name, content) in [
-            ("server.pem", identity.cert.pem()),
-            ("server.key", identity.signing_key.serialize_pem()),
+            ("identity.pem", certificate.clone() + &identity.signing_key.serialize_pem()),
             ("nginx.conf", fill(include_str!("../../interop/nginx.conf"))),
+            ("haproxy.cfg", fill(include_str!("../../interop/haproxy.cfg"))),
             ("tinyproxy.conf", fill(include_str!("../../interop/tinyproxy.conf"))),
         ] {
             fs::write(folder.path().join(name), content)?;
         }
-        let mut nginx = Command::new("nginx");
-        nginx.args(["-e", "error.log", "-c", "nginx.conf", "-p"]).arg(folder.path());
-        let mut tinyproxy = Command::new("tinyproxy");
-        tinyproxy.args(["-d", "-c"]).arg(folder.path().join("tinyproxy.conf"));
-        Ok(Self {
-            nginx_url: format!("https://localhost:{nginx_port}"),
-            certificate: identity.cert.pem(),
-            proxy_port,
-            _running: [Running::on(nginx_port, nginx)?, Running::on(proxy_port, tinyproxy)?],
-            folder,
-        })
+        let start = |port, program, words| {
+            Running::on(ports[port], command(program, words).current_dir(folder.path()))
+        };
+        let running = [
+            start("NGINX_HTTPS", "nginx", "-e error.log -c nginx.conf -p .")?,
+            start("CLOSING_TLS", "haproxy", "-q -db -f haproxy.cfg")?,
+            start("TINYPROXY", "tinyproxy", "-d -c tinyproxy.conf")?,
+        ];
+        Ok(Self { ports, certificate, _running: running, folder })
+    }
+
+    /// The URL of one of the [`PORTS`].
+    pub(super) fn url(&self, name: &str) -> String {
+        if name.ends_with("HTTPS") || name.ends_with("TLS") {
+            format!("https://localhost:{}", self.ports[name])
+        } else {
+            format!("http://127.0.0.1:{}", self.ports[name])
+        }
+    }
+
+    pub(super) fn proxy_url(&self, password: &str) -> String {
+        format!("http://flash:{password}@127.0.0.1:{}", self.ports["TINYPROXY"])
+    }
+
+    /// A transport that trusts them.
+    pub(super) fn transport(&self) -> Builder {
+        Transport::builder().no_proxy().root_certificates_pem(&self.certificate)
     }
 
     /// The versions of HTTP that nginx has logged since the last call.
@@ -58,7 +82,7 @@ impl Servers {
 struct Running(Child);
 
 impl Running {
-    fn on(port: u16, mut command: Command) -> Result<Self> {
+    fn on(port: u16, command: &mut Command) -> Result<Self> {
         let name = command.get_program().display().to_string();
         let running = Self(
             command.spawn().with_context(|| format!("cannot start {name}; is it installed?"))?,
@@ -80,7 +104,22 @@ impl Drop for Running {
     }
 }
 
-fn free_ports() -> Result<[u16; 2]> {
-    let (first, second) = (TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?);
-    Ok([first.local_addr()?.port(), second.local_addr()?.port()])
+fn free_ports() -> Result<HashMap<&'static str, u16>> {
+    // All are bound at once, so that no two are the same.
+    let listeners = PORTS.map(|name| (name, TcpListener::bind("127.0.0.1:0")));
+    listeners
+        .into_iter()
+        .map(|(name, listener)| Ok((name, listener?.local_addr()?.port())))
+        .collect()
 }
+
+const PORTS: [&str; 8] = [
+    "NGINX_HTTP",
+    "NGINX_HTTPS",
+    "HAPROXY_HTTP",
+    "HAPROXY_HTTPS",
+    "HAPROXY_TCP",
+    "HAPROXY_TLS",
+    "CLOSING_TLS",
+    "TINYPROXY",
+];

@@ -19,7 +19,7 @@ use self::prompt::Prompt;
 use self::session::Session;
 use self::view::View;
 use crate::connection::Connection;
-use crate::output::{Outcome, Stdout, note_anomalies};
+use crate::output::{Result, Stdout, note_anomalies};
 
 #[derive(Args)]
 pub(crate) struct Ask {
@@ -38,7 +38,7 @@ pub(crate) struct Ask {
 }
 
 impl Ask {
-    pub(crate) async fn run(self, out: &mut Stdout) -> Outcome {
+    pub(crate) async fn run(self, out: &mut Stdout) -> Result {
         let client = self.connection.connect()?;
         let provider = client.provider();
         let session = self.session.as_deref().map(Session::open);
@@ -54,9 +54,10 @@ impl Ask {
             out.outlive_reader();
         }
         let request = conversation.next_request(provider)?;
-        let reply = match self.json {
-            true => client.send(request).await?,
-            false => watch(&client, request, out).await?,
+        let reply = if self.json {
+            client.send(request).await?
+        } else {
+            watch(&client, request, out).await?
         };
         note_anomalies(reply.anomalies());
         // A reply that was cut before its first word is left out, so that the question can be repeated.
@@ -68,10 +69,7 @@ impl Ask {
                 .save(&conversation)
                 .map_err(|error| error.with_partial(Some((*reply).clone())))?;
         }
-        match self.json {
-            true => out.line(&reply.to_json()),
-            false => expect_finished(&reply),
-        }
+        if self.json { out.line(&reply.to_json()) } else { expect_finished(&reply) }
     }
 }
 
@@ -106,24 +104,28 @@ impl Settings {
             }
             request.model.clone_from(model);
         }
-        request = self.system.iter().fold(request, Request::system);
-        request =
-            self.effort.as_deref().map(Effort::from).into_iter().fold(request, Request::effort);
-        request = self.max_tokens.into_iter().fold(request, Request::max_tokens);
-        request = self.temperature.into_iter().fold(request, Request::temperature);
-        self.top_p.into_iter().fold(request, Request::top_p)
+        if let Some(system) = &self.system {
+            request = request.system(system);
+        }
+        if let Some(effort) = &self.effort {
+            request = request.effort(Effort::from(effort.as_str()));
+        }
+        request.max_tokens = self.max_tokens.or(request.max_tokens);
+        request.temperature = self.temperature.map(Into::into).or(request.temperature);
+        request.top_p = self.top_p.map(Into::into).or(request.top_p);
+        request
     }
 }
 
 /// Shows the reply as it arrives.
-async fn watch(client: &Client, request: &Request, out: &mut Stdout) -> Outcome<Reply> {
+async fn watch(client: &Client, request: &Request, out: &mut Stdout) -> Result<Reply> {
     let view = RefCell::new(View::new(out));
     let mut reading = pin!(async {
         let mut stream = client.stream(request).await?;
         while let Some(event) = stream.next().await? {
             view.borrow_mut().show(&event)?;
         }
-        Outcome::Ok(stream.finish().await?)
+        Result::Ok(stream.finish().await?)
     });
     let mut ticks = tokio::time::interval(Duration::from_millis(125));
     let reply = poll_fn(|cx| {
@@ -144,7 +146,7 @@ async fn watch(client: &Client, request: &Request, out: &mut Stdout) -> Outcome<
     Ok(reply)
 }
 
-fn expect_finished(reply: &Reply) -> Outcome {
+fn expect_finished(reply: &Reply) -> Result {
     let Some(cut) = reply.cut_short() else { return Ok(()) };
     let error = match cut.reason() {
         StopReason::MaxTokens => Error::new(

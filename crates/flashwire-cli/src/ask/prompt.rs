@@ -8,7 +8,7 @@ use flashwire::protocol::{Content, Detail, ModelLimits};
 use flashwire::{Attachment, Block, Error, ErrorKind};
 
 use crate::input::{self, STDIN};
-use crate::output::{Outcome, note};
+use crate::output::{Result, note};
 
 #[derive(Args)]
 pub(super) struct Prompt {
@@ -33,12 +33,12 @@ pub(super) struct Prompt {
 }
 
 impl Prompt {
-    pub(super) fn content(&self, limits: &ModelLimits) -> Outcome<Content> {
+    pub(super) fn content(&self, limits: &ModelLimits) -> Result<Content> {
         let images =
             self.image.iter().map(|place| self.attach(place, Attachment::image_url, limits));
         let videos =
             self.video.iter().map(|place| self.attach(place, Attachment::video_url, limits));
-        let mut blocks = images.chain(videos).collect::<Outcome<Vec<_>>>()?;
+        let mut blocks = images.chain(videos).collect::<Result<Vec<_>>>()?;
         let text = self.text()?;
         match (text.trim().is_empty(), blocks.is_empty()) {
             (true, true) => {
@@ -51,7 +51,7 @@ impl Prompt {
         Ok(blocks.into())
     }
 
-    fn text(&self) -> Outcome<String> {
+    fn text(&self) -> Result<String> {
         if !self.words.is_empty() && !self.words.iter().any(|word| word == STDIN) {
             return Ok(self.words.join(" "));
         }
@@ -69,16 +69,21 @@ impl Prompt {
         place: &Path,
         by_url: fn(String) -> Attachment,
         limits: &ModelLimits,
-    ) -> Outcome<Block> {
+    ) -> Result<Block> {
         let mut media = match place.to_str().filter(|place| is_url(place)) {
             Some(url) => by_url(url.to_owned()),
             None => Attachment::from_path(place, limits)?,
         };
-        media =
-            self.detail.as_deref().map(Detail::from).into_iter().fold(media, Attachment::detail);
-        media = self.max_long_side_pixel.into_iter().fold(media, Attachment::max_long_side_pixel);
-        let fps = self.fps.filter(|_| media.is_video());
-        Ok(fps.into_iter().fold(media, Attachment::fps).into())
+        if let Some(detail) = &self.detail {
+            media = media.detail(Detail::from(detail.as_str()));
+        }
+        if let Some(pixels) = self.max_long_side_pixel {
+            media = media.max_long_side_pixel(pixels);
+        }
+        if let Some(fps) = self.fps.filter(|_| media.is_video()) {
+            media = media.fps(fps);
+        }
+        Ok(media.into())
     }
 }
 

@@ -7,7 +7,7 @@ use clap::builder::styling::Style;
 use flashwire::{Event, Reply};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::output::{Outcome, Stdout, harmless};
+use crate::output::{Result, Stdout, harmless};
 
 pub(super) struct View<'a> {
     out: &'a mut Stdout,
@@ -28,12 +28,12 @@ impl<'a> View<'a> {
     }
 
     #[inline]
-    pub(super) fn show(&mut self, event: &Event<'_>) -> Outcome {
+    pub(super) fn show(&mut self, event: &Event<'_>) -> Result {
         event.thinking().map_or(Ok(()), |text| self.add(Part::Thinking, text))?;
         event.text().map_or(Ok(()), |text| self.add(Part::Answer, text))
     }
 
-    fn add(&mut self, part: Part, text: &str) -> Outcome {
+    fn add(&mut self, part: Part, text: &str) -> Result {
         if text.is_empty() {
             return Ok(());
         }
@@ -53,7 +53,7 @@ impl<'a> View<'a> {
     }
 
     /// The server has nothing more for now. Output is written here, so a burst costs one write.
-    pub(super) fn wait(&mut self) -> Outcome {
+    pub(super) fn wait(&mut self) -> Result {
         /// A pause in the middle of a line must be longer to be worth breaking the line for.
         const QUIET: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 
@@ -73,7 +73,7 @@ impl<'a> View<'a> {
     }
 
     /// Ends the last line, so that what follows begins one of its own.
-    pub(super) fn close(&mut self) -> Outcome {
+    pub(super) fn close(&mut self) -> Result {
         self.clear_spinner();
         self.end_line_on_screen()?;
         self.out.end_line()?;
@@ -99,7 +99,7 @@ impl<'a> View<'a> {
     }
 
     /// A pipe's answer is left as it is, since it shares no screen with stderr.
-    fn end_line_on_screen(&mut self) -> Outcome {
+    fn end_line_on_screen(&mut self) -> Result {
         match self.last.take() {
             Some((Part::Thinking, true)) => self.thinking.push('\n'),
             Some((Part::Answer, true)) if self.out.is_terminal() => self.out.end_line()?,
@@ -108,7 +108,7 @@ impl<'a> View<'a> {
         self.flush()
     }
 
-    fn flush(&mut self) -> Outcome {
+    fn flush(&mut self) -> Result {
         if !self.thinking.is_empty() {
             dimmed(&self.thinking);
             self.thinking.clear();
@@ -134,8 +134,9 @@ fn dimmed(text: &str) {
     const DIM: Style = Style::new().dimmed();
 
     let coloured = anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never;
-    let _ = match coloured {
-        true => anstream::stderr().write_all(format!("{DIM}{text}{DIM:#}").as_bytes()),
-        false => io::stderr().write_all(text.as_bytes()),
+    let _ = if coloured {
+        anstream::stderr().write_all(format!("{DIM}{text}{DIM:#}").as_bytes())
+    } else {
+        io::stderr().write_all(text.as_bytes())
     };
 }

@@ -10,7 +10,7 @@ use flashwire::{MINIMAX_M3_1_FLASH, Pacer};
 
 use self::view::View;
 use crate::connection::Connection;
-use crate::output::{Outcome, Stdout, Stop, note, say};
+use crate::output::{Exit, Result, Stdout, note, say};
 
 #[derive(Args)]
 pub(crate) struct Bulk {
@@ -40,14 +40,15 @@ pub(crate) struct Bulk {
 }
 
 impl Bulk {
-    pub(crate) async fn run(self, out: &mut Stdout) -> Outcome {
+    pub(crate) async fn run(self, out: &mut Stdout) -> Result {
         let client = self.connection.connect()?;
-        let pacer = self
-            .rpm
-            .map(NonZeroU32::get)
-            .into_iter()
-            .fold(Pacer::new(), Pacer::requests_per_minute);
-        let pacer = self.tpm.map(NonZeroU64::get).into_iter().fold(pacer, Pacer::tokens_per_minute);
+        let mut pacer = Pacer::new();
+        if let Some(requests) = self.rpm {
+            pacer = pacer.requests_per_minute(requests.get());
+        }
+        if let Some(tokens) = self.tpm {
+            pacer = pacer.tokens_per_minute(tokens.get());
+        }
         let bulk = bulk::Bulk::new(&client.with(|options| options.pacer(pacer)));
         let bulk = bulk.concurrency(self.concurrency.get());
 
@@ -58,8 +59,8 @@ impl Bulk {
             .retry_failed(self.retry_failed)
             .on_progress(move |progress| progress_view.update(progress))
             .on_failure(move |id, error| failure_view.failure(id, error));
-        let mut interrupts = Interrupts::new()
-            .map_err(|why| Stop::config(format!("cannot listen for Ctrl-C: {why}")))?;
+        let mut interrupts =
+            Interrupts::new().map_err(|why| Exit::io("listen for Ctrl-C", &why))?;
         let interrupted = async {
             interrupts.next().await;
             bulk.stop();
@@ -89,7 +90,7 @@ impl Bulk {
                  --retry-failed sends them all",
             ),
         }
-        Err(Stop::Reported)
+        Err(Exit::Reported)
     }
 }
 

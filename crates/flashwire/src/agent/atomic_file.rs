@@ -11,15 +11,15 @@ pub(super) fn replace(
 ) -> io::Result<()> {
     let target = follow_links(path)?;
     let permissions = fs::metadata(&target).ok().map(|existing| existing.permissions());
-    // A rename asks only the folder for leave.
+    // Renaming needs write permission on the folder, not on the file, so it would not refuse.
     if permissions.as_ref().is_some_and(Permissions::readonly) {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
     }
 
-    let (file, temporary) = crate::temporary::create(folder(&target))?;
-    fill(file, permissions, write)
-        .and_then(|()| fs::rename(&temporary, &target))
-        .inspect_err(|_| drop(fs::remove_file(&temporary)))?;
+    let mut name = tempfile::Builder::new();
+    let temporary = name.prefix(".flashwire-").suffix(".tmp").tempfile_in(folder(&target))?;
+    fill(temporary.as_file(), permissions, write)?;
+    temporary.persist(&target)?;
 
     // Not every system can sync a folder, and the file is whole either way.
     drop(File::open(folder(&target)).and_then(|folder| folder.sync_all()));
@@ -31,11 +31,11 @@ pub(super) fn folder(path: &Path) -> &Path {
 }
 
 fn fill(
-    file: File,
+    file: &File,
     permissions: Option<Permissions>,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(64 * 1024, &file);
+    let mut out = BufWriter::with_capacity(64 * 1024, file);
     write(&mut out)?;
     out.flush()?;
     if let Some(permissions) = permissions {

@@ -4,9 +4,9 @@ use flashwire_protocol::{
     Block, Content, Message, Request, Role, StopReason, ToolUse, Turn, Usage,
 };
 
+use super::ToolOutput;
 use super::history::{History, admit, invalid, is_blank};
-use super::{Prices, ToolOutput};
-use crate::{Error, Provider};
+use crate::{Error, ErrorKind, Prices, Provider};
 
 /// A system prompt, tools, settings and turns, which always make a history that a server accepts.
 ///
@@ -237,7 +237,7 @@ impl Conversation {
             }
             _ => return Ok(()),
         };
-        Err(Error::config(problem))
+        Err(Error::new(ErrorKind::Config, problem))
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::conversation::is_paused;
 use super::schema::{self, Form};
 use super::{Conversation, ToolOutput};
-use crate::{Client, Error};
+use crate::{Client, Delivery, Error};
 
 impl Client {
     /// Asks for the answer to `request` as a `T`. Await the [`Extract`], or set it up first.
@@ -69,8 +69,9 @@ impl<'a, T: DeserializeOwned + JsonSchema> Extract<'a, T> {
         let (mut problem, mut last) = (String::new(), None);
         for _ in 0..self.attempts {
             let reply = self.client.send(conversation.next_request(provider)?).await;
-            let reply =
-                reply.map_err(|error| if last.is_some() { error.billed() } else { error })?;
+            let reply = reply.map_err(|error| {
+                if last.is_some() { error.with_delivery(Delivery::Worked) } else { error }
+            })?;
             conversation.commit(&reply, provider)?;
             problem = if is_paused(&reply) {
                 "the server paused the turn".to_owned()
@@ -90,7 +91,9 @@ impl<'a, T: DeserializeOwned + JsonSchema> Extract<'a, T> {
             last.usage = conversation.usage;
             last
         });
-        Err(Error::new(ErrorKind::Malformed, problem).billed().with_partial(last))
+        Err(Error::new(ErrorKind::Malformed, problem)
+            .with_delivery(Delivery::Worked)
+            .with_partial(last))
     }
 }
 
@@ -184,8 +187,5 @@ fn ask_again(conversation: &mut Conversation, problem: &str, paused: bool) -> Re
     for id in &calls {
         conversation.push_result(id, ToolOutput::error(&complaint))?;
     }
-    match calls.is_empty() && !paused {
-        true => conversation.push_user(complaint),
-        false => Ok(()),
-    }
+    if calls.is_empty() && !paused { conversation.push_user(complaint) } else { Ok(()) }
 }

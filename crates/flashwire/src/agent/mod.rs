@@ -6,7 +6,6 @@ mod conversation;
 mod extract;
 mod history;
 mod outcome;
-mod prices;
 mod run;
 mod saved;
 #[cfg(feature = "schemars")]
@@ -18,7 +17,6 @@ pub use conversation::Conversation;
 #[cfg(feature = "schemars")]
 pub use extract::Extract;
 pub use outcome::Outcome;
-pub use prices::Prices;
 pub use run::{Approval, Run, RunEvent};
 pub use tool_output::ToolOutput;
 pub use tools::Tools;

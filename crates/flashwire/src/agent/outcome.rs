@@ -1,6 +1,6 @@
 use flashwire_protocol::ErrorKind;
 
-use crate::{Error, Reply};
+use crate::{Delivery, Error, Reply};
 
 /// How a [`Run`](crate::Run) ended.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ impl Outcome {
         let Some(reply) = self.reply() else {
             let problem = "the run reached its limit on turns before the model had finished; \
                 run it again, or raise max_turns";
-            return Err(Error::new(ErrorKind::Limit, problem).billed());
+            return Err(Error::new(ErrorKind::Limit, problem).with_delivery(Delivery::Worked));
         };
         Ok(reply.answer()?)
     }

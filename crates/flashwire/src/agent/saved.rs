@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::history::History;
 use super::{Conversation, atomic_file};
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 impl Conversation {
     /// Reads a saved conversation. Gives `None` if there is none yet: the folder has no such
@@ -23,8 +23,9 @@ impl Conversation {
     /// conversation, or was written by a newer version of Flashwire.
     pub fn load(path: impl AsRef<Path>) -> Result<Option<Self>, Error> {
         let path = path.as_ref();
-        read_file(path, |file, bytes| file.read_to_end(bytes).map(drop))
-            .map_err(|cause| failure(format_args!("cannot load {}", path.display()), &cause))
+        read_file(path, |file, bytes| file.read_to_end(bytes).map(drop)).map_err(|cause| {
+            failure(ErrorKind::Config, format_args!("cannot load {}", path.display()), cause)
+        })
     }
 
     /// Writes the conversation to a file, with the results of a half-finished turn.
@@ -35,17 +36,18 @@ impl Conversation {
     ///
     /// # Errors
     ///
-    /// Fails with `config`, and leaves the file as it was, if it cannot be written or if
-    /// [`load`](Self::load) would refuse what is there now.
+    /// Fails with `io` if the file cannot be written, and with `config` if [`load`](Self::load)
+    /// would refuse what is there now. Either way it is left as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         let write = |out: &mut dyn Write| {
             serde_json::to_writer(&mut *out, &self.document())?;
             out.write_all(b"\n")
         };
-        read_file(path, read_without_media)
-            .and_then(|_| atomic_file::replace(path, write))
-            .map_err(|cause| failure(format_args!("cannot save to {}", path.display()), &cause))
+        let failed =
+            |kind, cause| failure(kind, format_args!("cannot save to {}", path.display()), cause);
+        read_file(path, read_without_media).map_err(|cause| failed(ErrorKind::Config, cause))?;
+        atomic_file::replace(path, write).map_err(|cause| failed(ErrorKind::Io, cause))
     }
 
     /// Reads the text that [`to_json`](Self::to_json) or [`save`](Self::save) wrote.
@@ -54,7 +56,7 @@ impl Conversation {
     ///
     /// Fails as [`load`](Self::load) does.
     pub fn from_json(text: &str) -> Result<Self, Error> {
-        parse(text).map_err(|cause| failure("cannot load the text", &cause))
+        parse(text).map_err(|cause| failure(ErrorKind::Config, "cannot load the text", cause))
     }
 
     /// The text that [`save`](Self::save) writes, for a store of your own.
@@ -131,10 +133,10 @@ fn read_file(
 ) -> io::Result<Option<Conversation>> {
     let metadata = match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return match atomic_file::folder(path).is_dir() {
-                true => Ok(None),
-                false => Err(io::Error::other("its folder does not exist")),
-            };
+            if atomic_file::folder(path).is_dir() {
+                return Ok(None);
+            }
+            return Err(io::Error::other("its folder does not exist"));
         }
         metadata => metadata?,
     };
@@ -185,8 +187,8 @@ fn damaged(cause: impl Display) -> io::Error {
     io::Error::other(format!("it is damaged: {cause}"))
 }
 
-fn failure(what: impl Display, cause: &io::Error) -> Error {
-    Error::config(format!("{what}: {cause}"))
+fn failure(kind: ErrorKind, what: impl Display, cause: io::Error) -> Error {
+    Error::new(kind, format!("{what}: {cause}")).with_source(cause)
 }
 
 const FORMAT: &str = "flashwire-conversation";

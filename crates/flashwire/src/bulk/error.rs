@@ -8,14 +8,14 @@ use std::path::Path;
 /// characters from the files are escaped.
 pub struct JobError {
     problems: Vec<String>,
-    io: Option<io::ErrorKind>,
+    io: Option<io::Error>,
     unwritten: Vec<String>,
 }
 
 impl JobError {
     /// The kind of the system's error, if reading or writing failed.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
-        self.io
+        self.io.as_ref().map(io::Error::kind)
     }
 
     /// Results that arrived but could not be written. Add these lines to the output, or the next
@@ -28,11 +28,9 @@ impl JobError {
         Self { problems: vec![problem], io: None, unwritten: Vec::new() }
     }
 
-    pub(super) fn io(verb: &str, path: &Path, cause: &io::Error) -> Self {
-        Self {
-            io: Some(cause.kind()),
-            ..Self::new(format!("cannot {verb} {}: {cause}", path.display()))
-        }
+    pub(super) fn io(verb: &str, path: &Path, cause: io::Error) -> Self {
+        let problem = format!("cannot {verb} {}: {cause}", path.display());
+        Self { io: Some(cause), ..Self::new(problem) }
     }
 
     pub(super) fn at(path: &Path, line: u64, problem: impl Display) -> Self {
@@ -57,9 +55,12 @@ impl Display for JobError {
             if index > 0 {
                 f.write_char('\n')?;
             }
-            problem.chars().try_for_each(|letter| match letter.is_control() {
-                true => letter.escape_default().fmt(f),
-                false => f.write_char(letter),
+            problem.chars().try_for_each(|letter| {
+                if letter.is_control() {
+                    letter.escape_default().fmt(f)
+                } else {
+                    f.write_char(letter)
+                }
             })?;
         }
         Ok(())
@@ -73,7 +74,11 @@ impl fmt::Debug for JobError {
     }
 }
 
-impl std::error::Error for JobError {}
+impl std::error::Error for JobError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.io.as_ref().map(|cause| cause as _)
+    }
+}
 
 /// The problems of a job's items, gathered so that one run names several.
 #[derive(Default)]
@@ -84,7 +89,10 @@ impl Problems {
     pub(super) fn add(&mut self, problem: JobError) -> Result<(), JobError> {
         const ENOUGH: usize = 10;
 
-        let all = self.0.take().into_iter().fold(problem, |new, earlier| earlier.and(new));
+        let all = match self.0.take() {
+            Some(earlier) => earlier.and(problem),
+            None => problem,
+        };
         if all.problems.len() == ENOUGH {
             return Err(all.and(JobError::new("there may be more; nothing was sent".to_owned())));
         }

@@ -1,7 +1,6 @@
 //! The input file. It is read twice: to check every item, and to send those that are due.
 
-use std::env;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
@@ -13,7 +12,7 @@ use super::error::Problems;
 use super::lines::Lines;
 use super::plan::{Entry, State};
 use super::{JobError, fingerprint};
-use crate::{Client, temporary};
+use crate::Client;
 
 pub(super) struct Input {
     lines: Lines,
@@ -26,12 +25,12 @@ pub(super) struct Input {
 impl Input {
     /// Checks every line, and gives the items sorted by the hash of their ids.
     pub(super) fn check(path: &Path, reader: ItemReader) -> Result<(Self, Vec<Entry>), JobError> {
-        let unreadable = |cause| JobError::io("read", path, &cause);
-        let uncopied = |cause| JobError::io("make a temporary copy of", path, &cause);
+        let unreadable = |cause| JobError::io("read", path, cause);
+        let uncopied = |cause| JobError::io("make a temporary copy of", path, cause);
         let file = File::open(path).map_err(unreadable)?;
         // A pipe can be read only once.
         let is_pipe = !file.metadata().map_err(unreadable)?.is_file();
-        let mut copy = is_pipe.then(nameless_file).transpose().map_err(uncopied)?;
+        let mut copy = is_pipe.then(tempfile::tempfile).transpose().map_err(uncopied)?;
 
         let mut lines = Lines::new(file, path, LONGEST_LINE);
         let (mut entries, mut problems) = (Vec::new(), Problems::default());
@@ -91,7 +90,7 @@ impl Input {
         match self.lines.file().metadata() {
             Ok(now) if now.len() == self.length => Ok(()),
             Ok(_) => Err(self.changed()),
-            Err(cause) => Err(JobError::io("read", &self.path, &cause)),
+            Err(cause) => Err(JobError::io("read", &self.path, cause)),
         }
     }
 
@@ -161,12 +160,6 @@ fn string(name: &str, value: &RawValue) -> Result<String, String> {
         }
         Err(why) => Err(format!("in `{name}`, {why}")),
     }
-}
-
-/// A file that is gone once it is closed, however the process ends.
-fn nameless_file() -> io::Result<File> {
-    let (file, path) = temporary::create(&env::temp_dir())?;
-    fs::remove_file(path).map(|()| file)
 }
 
 /// Gives the offset of the line.

@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 use super::input::{Input, ItemReader};
 use super::output::Output;
 use super::plan::Plan;
-use super::results::was_withheld;
+use super::runner::{Ended, Runner};
 use super::{Bulk, JobError, row};
 use crate::{Error, Reply};
 
@@ -101,17 +101,20 @@ impl Job {
             .iter()
             .map_while(|entry| input.item(entry).map_err(|error| unread = Some(error)).ok());
         let items = items.map(|item| ((item.id, item.fingerprint), item.request));
-        let mut results = self.bulk.send(stream::iter(items));
+        let send = |client: crate::Client, request| async move { client.send(&request).await };
+        let mut results = Runner::new(&self.bulk, stream::iter(items), send, progress.answered > 0);
         // A place is filled only when the next result is asked for, which is after the last was
         // written. So a kill loses no more results than there are places.
-        while let Some(((id, fingerprint), result)) = runtime.block_on(results.next()) {
-            if self.bulk.halt().is_some() && result.as_ref().is_err_and(was_withheld) {
+        while let Some(Ended { id: (id, fingerprint), result, was_withheld, usage }) =
+            runtime.block_on(results.next())
+        {
+            if was_withheld {
                 continue;
             }
             let row = row::write(&id, fingerprint, scripted, &result);
             let written = output.append(&row);
             match &written {
-                Ok(()) => progress.count(&result),
+                Ok(()) => progress.count(&result, &usage),
                 Err(_) => unwritten.push(row),
             }
             if let Err(error) = written.and_then(|()| output.sync_if_due()) {
@@ -171,20 +174,15 @@ impl Progress {
         self.answered == self.total
     }
 
-    fn count(&mut self, result: &Result<Reply, Error>) {
+    fn count(&mut self, result: &Result<Reply, Error>, usage: &Usage) {
         self.written += 1;
+        self.usage += usage;
         match result {
             Ok(reply) => {
                 self.answered += 1;
                 self.cut_short += u64::from(reply.cut_short().is_some());
-                self.usage += &reply.usage;
             }
-            Err(error) => {
-                self.failed += 1;
-                if let Some(partial) = error.partial() {
-                    self.usage += &partial.usage;
-                }
-            }
+            Err(_) => self.failed += 1,
         }
     }
 }

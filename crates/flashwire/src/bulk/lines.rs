@@ -27,7 +27,7 @@ impl Lines {
         loop {
             self.buffer.clear();
             let read = (&mut self.reader).take(self.limit + 1).read_until(b'\n', &mut self.buffer);
-            let length = read.map_err(|cause| JobError::io("read", &self.path, &cause))? as u64;
+            let length = read.map_err(|cause| JobError::io("read", &self.path, cause))? as u64;
             let place = self.next;
             if length == 0 {
                 return Ok(None);
@@ -52,7 +52,7 @@ impl Lines {
         // A relative seek keeps the buffer.
         let moved = self.reader.seek_relative(place.offset as i64 - self.next.offset as i64);
         self.next = place;
-        moved.map_err(|cause| JobError::io("read", &self.path, &cause))
+        moved.map_err(|cause| JobError::io("read", &self.path, cause))
     }
 
     /// How many bytes come before the next line.

@@ -3,58 +3,65 @@
 //! [`Bulk::send`] turns a stream of `(id, request)` into a stream of `(id, result)`. A [`Job`]
 //! stands on that, and takes JSON lines to JSON lines without paying for any of them twice.
 
+mod control;
 mod error;
+mod fault;
 mod fingerprint;
 mod input;
+mod item_hook;
 mod job;
 mod lines;
 mod output;
 mod plan;
-mod results;
+mod policy;
 mod row;
-mod stop;
+mod runner;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use flashwire_protocol::Request;
 use futures_core::Stream;
+use futures_util::StreamExt;
 
+use self::control::{Control, lock};
+pub use self::control::{Halt, Trouble};
 pub use self::error::JobError;
 pub use self::job::{Job, Progress};
-pub use self::results::Results;
-pub use self::stop::Halt;
-pub(crate) use self::stop::Stop;
-use crate::Client;
+use self::runner::Runner;
+use crate::{Client, Error, Pacer, Prices, Reply, Request, Usage};
 
-/// Sends many requests through one client.
+/// Runs many items through one client.
 ///
-/// It uses the client's [`Pacer`](crate::Pacer), or else one with no limits. A request that is
-/// refused as too fast waits and goes again, however often; other failures are retried as the
+/// It uses the client's [`Pacer`], or else one with no limits. An item that is refused as too fast,
+/// or that meets an outage, waits and goes again however often; other failures are retried as the
 /// client's options say. Clones stop together, and once stopped stay so.
 #[derive(Clone, Debug)]
 pub struct Bulk {
     client: Client,
     concurrency: usize,
     patience: Duration,
-    stop: Stop,
+    prices: Option<Prices>,
+    max_cost: Option<f64>,
+    control: Arc<Control>,
 }
 
 impl Bulk {
-    /// Sends through `client`, 8 requests at a time.
+    /// Runs items through `client`, 8 at a time.
     pub fn new(client: &Client) -> Self {
-        let stop = Stop::default();
-        let client = client.with(|mut options| {
-            options.pacer.get_or_insert_default();
-            options.bulk = Some(Terms { stop: stop.clone(), refusals: 0 });
-            options
-        });
-        Self { client, concurrency: 8, patience: Duration::from_secs(15 * 60), stop }
+        Self {
+            client: client.with(|it| if it.is_paced() { it } else { it.pacer(Pacer::new()) }),
+            concurrency: 8,
+            patience: Duration::from_secs(15 * 60),
+            prices: None,
+            max_cost: None,
+            control: Arc::default(),
+        }
     }
 
-    /// How many requests may be under way, or have results that were not yet taken. 0 counts as 1.
+    /// How many items may be under way, or have results that were not yet taken. 0 counts as 1.
     #[must_use]
-    pub fn concurrency(self, requests: usize) -> Self {
-        Self { concurrency: requests.max(1), ..self }
+    pub fn concurrency(self, items: usize) -> Self {
+        Self { concurrency: items.max(1), ..self }
     }
 
     /// How long requests may fail or be refused, with none succeeding, before it stops. The
@@ -64,34 +71,103 @@ impl Bulk {
         Self { patience, ..self }
     }
 
-    /// Starts the items in order, and gives each one's result as soon as it is there.
+    /// Sets the prices by which [`cost`](Self::cost) counts.
+    #[must_use]
+    pub fn prices(self, prices: Prices) -> Self {
+        Self { prices: Some(prices), ..self }
+    }
+
+    /// Stops once the cost at these `prices` has reached `limit`. The requests that are then in
+    /// flight still finish, and are paid for.
+    #[must_use]
+    pub fn max_cost(self, prices: Prices, limit: f64) -> Self {
+        let bulk = Self { max_cost: Some(limit), ..self.prices(prices) };
+        bulk.spend(&Usage::default());
+        bulk
+    }
+
+    /// Sends the requests in order, and gives each one's result as soon as it is there.
     ///
     /// Every item that is taken from `items` gets exactly one result. After a [`Halt`] no more are
-    /// taken, so look at [`halt`](Self::halt) when the results end.
-    pub fn send<S, Id>(&self, items: S) -> Results<S, Id>
+    /// taken, so look at [`halt`](Self::halt) when the results end. Items run as tasks of the
+    /// current runtime, and new ones start only while the stream is polled. Dropping it ends those
+    /// in flight.
+    pub fn send<S, Id>(
+        &self,
+        items: S,
+    ) -> impl Stream<Item = (Id, Result<Reply, Error>)> + Unpin + use<S, Id>
     where
         S: Stream<Item = (Id, Request)>,
         Id: Send + 'static,
     {
-        Results::new(self.clone(), items)
+        self.run(items, |client, request| async move { client.send(&request).await })
     }
 
-    /// Starts no more requests or retries. Those in flight finish, and give their results.
+    /// As [`send`](Self::send), for any `work` with the client, such as a typed answer or a tool loop.
+    ///
+    /// Each item's requests must go through the client that `work` is given. A refused request
+    /// waits and goes again by itself, so an item is never started over. Its error counts as
+    /// billed if any of its requests may have been.
+    ///
+    /// ```no_run
+    /// # use flashwire::{Client, MINIMAX_M3_1_FLASH, Request, bulk::Bulk};
+    /// # use futures_util::{StreamExt, stream};
+    /// # async fn f(client: Client) {
+    /// let words = stream::iter([(1, "cat"), (2, "oak")]);
+    /// let mut results = Bulk::new(&client).run(words, |client, word| async move {
+    ///     let first = Request::new(MINIMAX_M3_1_FLASH).user(format!("Define {word}."));
+    ///     let definition = client.send(&first).await?;
+    ///     Ok(client.send(&first.reply(&definition).user("Shorter.")).await?.answer()?)
+    /// });
+    /// while let Some((id, definition)) = results.next().await {
+    ///     println!("{id}: {definition:?}");
+    /// }
+    /// # }
+    /// ```
+    pub fn run<S, Id, I, W, F, T>(
+        &self,
+        items: S,
+        work: W,
+    ) -> impl Stream<Item = (Id, Result<T, Error>)> + Unpin + use<S, Id, I, W, F, T>
+    where
+        S: Stream<Item = (Id, I)>,
+        W: FnMut(Client, I) -> F,
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+        Id: Send + 'static,
+        T: Send + 'static,
+    {
+        Runner::new(self, items, work, false).map(|ended| (ended.id, ended.result))
+    }
+
+    /// Starts no more items or retries. Those in flight finish, and give their results.
     pub fn stop(&self) {
-        self.stop.set(Halt::Requested);
+        self.control.stop(Halt::Requested);
     }
 
     /// Why it has stopped, if it has.
     pub fn halt(&self) -> Option<Halt> {
-        self.stop.get()
+        self.control.halt()
     }
-}
 
-/// What a call does differently as an item of a [`Bulk`]: it ends at a stop unless it is in
-/// flight, and it hands a rate limit back, so that its place can go to another item meanwhile.
-#[derive(Clone)]
-pub(crate) struct Terms {
-    pub(crate) stop: Stop,
-    /// How often the item has been refused as too fast.
-    pub(crate) refusals: u32,
+    /// What is holding it back, or was when it stopped.
+    pub fn trouble(&self) -> Option<Trouble> {
+        lock(&self.control.trouble).clone()
+    }
+
+    /// The tokens of all its attempts, and of the earlier runs of a [`Job`].
+    pub fn usage(&self) -> Usage {
+        lock(&self.control.spent).clone()
+    }
+
+    /// What [`usage`](Self::usage) costs, if there are prices.
+    pub fn cost(&self) -> Option<f64> {
+        Some(self.prices.as_ref()?.cost(&lock(&self.control.spent)))
+    }
+
+    fn spend(&self, usage: &Usage) {
+        *lock(&self.control.spent) += usage;
+        if let Some(limit) = self.max_cost.filter(|limit| self.cost() >= Some(*limit)) {
+            self.control.stop(Halt::CostLimit(limit));
+        }
+    }
 }

@@ -5,6 +5,8 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use same_file::Handle;
+
 use super::JobError;
 use super::lines::Lines;
 use super::row::{self, Row};
@@ -13,7 +15,6 @@ pub(super) struct Output {
     /// Locked for as long as it is open.
     file: File,
     path: PathBuf,
-    identity: Option<Identity>,
     /// Where a line that is not whole begins.
     torn: Option<u64>,
     /// The last line lacks its line break.
@@ -28,7 +29,7 @@ impl Output {
         let is_file = |path| fs::metadata(path).ok().map(|metadata| metadata.is_file());
         let problem = match (is_file(path), is_file(input)) {
             (Some(false), _) => "is not a regular file, which a restart needs",
-            (Some(true), Some(true)) if identity(path) == identity(input) => {
+            (Some(true), Some(true)) if same_file::is_same_file(path, input).unwrap_or(false) => {
                 "is the same file as the input; name another output"
             }
             _ => return Ok(()),
@@ -41,17 +42,16 @@ impl Output {
         path: &Path,
         mut visit: impl FnMut(&Row<'_>) -> Result<(), &'static str>,
     ) -> Result<Self, JobError> {
-        let failed = |cause| JobError::io("open", path, &cause);
+        let failed = |cause| JobError::io("open", path, cause);
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
         let file = file.map_err(failed)?;
         file.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => {
                 JobError::new(format!("another job is writing {}", path.display()))
             }
-            TryLockError::Error(cause) => JobError::io("lock", path, &cause),
+            TryLockError::Error(cause) => JobError::io("lock", path, cause),
         })?;
 
-        let identity = identity(path);
         let mut lines = Lines::new(file.try_clone().map_err(failed)?, path, LONGEST_LINE);
         let (mut after_rows, mut torn) = (false, None);
         while let Some((place, text)) = lines.next()? {
@@ -74,13 +74,13 @@ impl Output {
         let torn = torn.map(|(offset, _)| offset);
         let unterminated =
             torn.is_none() && lacks_line_break(&file, lines.offset()).map_err(failed)?;
-        Ok(Self { file, path: path.to_owned(), identity, torn, unterminated, unsynced: None })
+        Ok(Self { file, path: path.to_owned(), torn, unterminated, unsynced: None })
     }
 
     /// Cuts off a line that is not whole.
     pub(super) fn mend(&mut self) -> Result<(), JobError> {
         if let Some(offset) = self.torn {
-            self.file.set_len(offset).map_err(|cause| self.unwritable(&cause))?;
+            self.file.set_len(offset).map_err(|cause| self.unwritable(cause))?;
             self.torn = None;
         }
         Ok(())
@@ -89,11 +89,11 @@ impl Output {
     /// Hands a row to the system, where it outlives the process. If that fails, none of it stays.
     pub(super) fn append(&mut self, row: &str) -> Result<(), JobError> {
         self.mend()?;
-        let end = self.file.seek(SeekFrom::End(0)).map_err(|cause| self.unwritable(&cause))?;
+        let end = self.file.seek(SeekFrom::End(0)).map_err(|cause| self.unwritable(cause))?;
         let line = [if self.unterminated { "\n" } else { "" }, row, "\n"].concat();
         if let Err(cause) = self.file.write_all(line.as_bytes()) {
             self.torn = Some(end);
-            return self.mend().and(Err(self.unwritable(&cause)));
+            return self.mend().and(Err(self.unwritable(cause)));
         }
         self.unterminated = false;
         self.unsynced.get_or_insert_with(Instant::now);
@@ -108,9 +108,9 @@ impl Output {
     /// Has the rows reach the disk, and makes sure that they are still where a restart will look.
     pub(super) fn sync(&mut self) -> Result<(), JobError> {
         if self.unsynced.take().is_some() {
-            self.file.sync_data().map_err(|cause| self.unwritable(&cause))?;
+            self.file.sync_data().map_err(|cause| self.unwritable(cause))?;
         }
-        if identity(&self.path) == self.identity {
+        if self.is_in_place() {
             return Ok(());
         }
         Err(JobError::new(format!(
@@ -119,28 +119,18 @@ impl Output {
         )))
     }
 
-    fn unwritable(&self, cause: &io::Error) -> JobError {
+    /// Any other failure to look, such as a lack of descriptors, says nothing about the file.
+    fn is_in_place(&self) -> bool {
+        let ours = self.file.try_clone().and_then(Handle::from_file);
+        match (Handle::from_path(&self.path), ours) {
+            (Ok(there), Ok(ours)) => there == ours,
+            (Err(error), _) | (_, Err(error)) => error.kind() != io::ErrorKind::NotFound,
+        }
+    }
+
+    fn unwritable(&self, cause: io::Error) -> JobError {
         JobError::io("write", &self.path, cause)
     }
-}
-
-/// The same for every name of a file.
-#[cfg(unix)]
-type Identity = (u64, u64);
-/// The same for every name of a file, except its hard links.
-#[cfg(not(unix))]
-type Identity = PathBuf;
-
-#[cfg(unix)]
-fn identity(path: &Path) -> Option<Identity> {
-    use std::os::unix::fs::MetadataExt;
-
-    fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
-}
-
-#[cfg(not(unix))]
-fn identity(path: &Path) -> Option<Identity> {
-    fs::canonicalize(path).ok()
 }
 
 fn lacks_line_break(mut file: &File, length: u64) -> io::Result<bool> {

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Error, Reply};
+use crate::{Delivery, Error, Reply};
 
 /// What a restart needs of a line.
 pub(super) struct Row<'a> {
@@ -67,9 +67,9 @@ pub(super) fn write(
         fingerprint: format!("{fingerprint:016x}"),
         scripted: scripted.then_some(true),
         request_id: reply.and_then(Reply::request_id),
-        message: reply.map(|reply| &reply.message),
+        message: reply.map(|reply| &**reply),
         error,
-        unsent: error.is_some_and(Error::is_unsent).then_some(true),
+        unsent: error.is_some_and(|error| error.delivery() == Delivery::NotSent).then_some(true),
         partial: error.and_then(Error::partial),
     };
     serde_json::to_string(&row).expect("messages and errors have a JSON form")
@@ -84,9 +84,10 @@ pub(super) fn is_torn(text: &[u8], after_rows: bool) -> bool {
         text.iter().rposition(|byte| !b"\0-+.eE".contains(byte)).map_or(0, |last| last + 1);
     let text = &text[..length];
     let is_cut = serde_json::from_slice::<IgnoredAny>(text).is_err_and(|error| error.is_eof());
-    match after_rows {
-        true => is_cut && text.first().is_none_or(|first| *first == b'{'),
-        false => is_cut && !text.is_empty() && begins_as_a_row(text),
+    if after_rows {
+        is_cut && text.first().is_none_or(|first| *first == b'{')
+    } else {
+        is_cut && !text.is_empty() && begins_as_a_row(text)
     }
 }
 

@@ -1,25 +1,33 @@
 //! The one error type.
 
-mod origins;
+mod convert;
+mod delivery;
+mod head;
+mod secrets;
 
 use std::error::Error as StdError;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
-use flashwire_protocol::{ErrorKind, Message};
+use flashwire_protocol::{ApiError, ErrorKind, Message};
+use flashwire_transport as transport;
 use http::HeaderMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::head::Head;
+pub use self::delivery::Delivery;
+pub(crate) use self::head::{ResponseHead, duration, text};
+pub(crate) use self::secrets::Secrets;
 
 /// A call that failed.
 ///
-/// `Display` says what happened, in the server's own words where it gave any, and what to do. The
-/// key appears nowhere in it, even if the server echoed it. It serialises as an object with `kind`,
-/// `message`, `status`, `request_id` and `may_be_billed`, and with `code`, `type` and `retry_after`
-/// (seconds) where they are known.
+/// `Display` is complete by itself: it says what happened, in the server's own words where it gave
+/// any, and what to do. [`source`](StdError::source) is the transport's or the system's error, to
+/// downcast. No secret appears in either, even if the server echoed it.
+///
+/// It serialises as an object with `kind`, `message`, `status`, `request_id`, `delivery` and
+/// `may_be_billed`, and with `code`, `type` and `retry_after` (seconds) where they are known.
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 
@@ -29,14 +37,12 @@ impl Error {
         Self(Arc::new(Inner {
             kind,
             message: message.into(),
-            prospect: Prospect::Hopeless,
-            unsent: true,
-            billed: false,
+            delivery: Delivery::NotSent,
             attempts: 0,
             head: None,
             report: Report::default(),
             partial: None,
-            cause: None,
+            source: None,
         }))
     }
 
@@ -67,7 +73,11 @@ impl Error {
 
     /// The id to quote to the provider, from the headers or else the body.
     pub fn request_id(&self) -> Option<&str> {
-        self.0.head.as_ref().and_then(Head::request_id).or(self.0.report.request_id.as_deref())
+        self.0.head.as_ref().and_then(ResponseHead::request_id).or(self
+            .0
+            .report
+            .request_id
+            .as_deref())
     }
 
     /// The response's headers, if a response began.
@@ -80,14 +90,33 @@ impl Error {
         self.0.report.retry_after
     }
 
-    /// Whether the model may have worked on the request, so that sending it again may pay twice.
-    pub fn may_be_billed(&self) -> bool {
-        self.0.billed
+    /// What became of the request. Of several attempts, this is the one that may have cost most.
+    pub fn delivery(&self) -> Delivery {
+        self.0.delivery
     }
 
-    /// Whether the last attempt provably never reached the server.
-    pub fn is_unsent(&self) -> bool {
-        self.0.unsent
+    /// Whether the model may have worked on the request, so that sending it again may pay twice.
+    pub fn may_be_billed(&self) -> bool {
+        self.delivery().may_be_billed()
+    }
+
+    /// Whether the cause may pass by itself, as an overload or a lost connection does.
+    /// [`delivery`](Self::delivery) says whether it is safe to find out.
+    pub fn is_transient(&self) -> bool {
+        use ErrorKind::{Connect, Timeout, Truncated};
+
+        match self.transport() {
+            Some(error) => error.is_transient(),
+            None => {
+                self.kind().is_transient() || matches!(self.kind(), Connect | Timeout | Truncated)
+            }
+        }
+    }
+
+    /// Whether the [`kind`](Self::kind) rests only on the wording of the server's message, which
+    /// may be quoting the prompt, and not on its status, type or code.
+    pub fn is_guess(&self) -> bool {
+        self.0.report.is_guess
     }
 
     /// How many attempts were made.
@@ -100,25 +129,78 @@ impl Error {
         self.0.partial.as_ref()
     }
 
-    /// The transport's own error, to downcast. Its words are already part of `Display`.
-    pub fn cause(&self) -> Option<&(dyn StdError + Send + Sync + 'static)> {
-        self.0.cause.as_deref()
+    /// Sets the [`partial`](Self::partial) message. If that has content, the model has worked.
+    #[must_use]
+    pub fn with_partial(self, partial: Option<Message>) -> Self {
+        let has_content = partial.as_ref().is_some_and(|message| !message.content.is_empty());
+        let error = self.change(|inner| inner.partial = partial);
+        if has_content { error.with_delivery(Delivery::Worked) } else { error }
+    }
+
+    /// Raises the [`delivery`](Self::delivery), for a failure that comes after work was paid for.
+    /// It is never lowered.
+    #[must_use]
+    pub fn with_delivery(self, delivery: Delivery) -> Self {
+        self.change(|inner| inner.delivery = inner.delivery.max(delivery))
+    }
+
+    /// Sets the [`source`](StdError::source). Its words should be in the message too.
+    #[must_use]
+    pub fn with_source(self, source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        self.change(|inner| inner.source = Some(source.into().into()))
     }
 
     pub(crate) fn config(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Config, message)
     }
 
-    pub(crate) fn unreadable(path: &Path, why: &io::Error) -> Self {
-        Self::config(format!("cannot read {}: {why}", path.display()))
+    pub(crate) fn unreadable(path: &Path, why: io::Error) -> Self {
+        Self::config(format!("cannot read {}: {why}", path.display())).with_source(why)
     }
 
-    pub(crate) fn prospect(&self) -> Prospect {
-        self.0.prospect
+    /// The transport's error, through any layers that wrap it.
+    pub(crate) fn transport(&self) -> Option<&transport::Error> {
+        chain(self.source()?).find_map(|error| error.downcast_ref())
+    }
+
+    /// The server's own verdict on sending the request again.
+    pub(crate) fn should_retry(&self) -> Option<bool> {
+        self.0.head.as_ref()?.should_retry()
     }
 
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
-        self.change(|inner| (inner.kind, inner.prospect) = (kind, Prospect::Hopeless))
+        self.change(|inner| (inner.kind, inner.report.is_guess) = (kind, false))
+    }
+
+    pub(crate) fn with_attempts(self, attempts: u32) -> Self {
+        self.change(|inner| inner.attempts = attempts)
+    }
+
+    /// Adds the head of the response in which the failure was found.
+    pub(crate) fn with_head(self, head: ResponseHead, secrets: &Secrets) -> Self {
+        self.change(|inner| {
+            inner.message = secrets.redact(&inner.message);
+            if !head.status.is_success() || inner.kind.is_transient() {
+                inner.report.retry_after = head.retry_after(SystemTime::now());
+            }
+            inner.head = Some(head);
+        })
+    }
+
+    /// Keeps what a server said of its failure.
+    pub(crate) fn with_report(self, report: &ApiError, secrets: &Secrets) -> Self {
+        let redact = |text: &str| secrets.redact(text);
+        let envelope = Some(report.envelope()).filter(|members| !members.is_empty());
+        self.change(|inner| {
+            inner.report = Report {
+                code: report.code().map(redact),
+                error_type: report.error_type().map(redact),
+                request_id: report.request_id().map(redact),
+                retry_after: None,
+                body: envelope.map(|members| redact(&members.to_json())),
+                is_guess: report.is_guess(),
+            };
+        })
     }
 
     /// Adds a sentence on what to do.
@@ -126,38 +208,6 @@ impl Error {
         self.change(|inner| {
             let stop = if inner.message.ends_with(['.', '!', '?', '。']) { " " } else { ". " };
             inner.message.extend([stop, advice]);
-        })
-    }
-
-    /// The request may have reached the model, and nothing says what became of it.
-    pub(crate) fn possibly_billed(self) -> Self {
-        self.change(|inner| {
-            (inner.unsent, inner.billed, inner.prospect) = (false, true, Prospect::Unconfirmed);
-        })
-    }
-
-    /// The model has worked on this call, so it is not free to make again.
-    pub(crate) fn billed(self) -> Self {
-        self.change(|inner| (inner.unsent, inner.billed) = (false, true))
-    }
-
-    /// Sets the [`partial`](Self::partial) message. If that has content, the model has worked, so
-    /// the error [may be billed](Self::may_be_billed) and is never retried.
-    #[must_use]
-    pub fn with_partial(self, partial: Option<Message>) -> Self {
-        self.change(|inner| {
-            if partial.as_ref().is_some_and(|message| !message.content.is_empty()) {
-                (inner.unsent, inner.billed, inner.prospect) = (false, true, Prospect::Hopeless);
-            }
-            inner.partial = partial;
-        })
-    }
-
-    /// Takes in what the call's earlier attempts did.
-    pub(crate) fn after(self, attempts: u32, billed_before: bool) -> Self {
-        self.change(|inner| {
-            inner.attempts = attempts;
-            inner.billed |= billed_before;
         })
     }
 
@@ -173,7 +223,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// Leaves out the headers, the partial message and the cause, which can be long or private.
+/// Leaves out the headers, the partial message and the source, which can be long or private.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Error")
@@ -182,12 +232,16 @@ impl fmt::Debug for Error {
             .field("status", &self.status())
             .field("code", &self.code())
             .field("request_id", &self.request_id())
-            .field("may_be_billed", &self.may_be_billed())
+            .field("delivery", &self.delivery())
             .finish_non_exhaustive()
     }
 }
 
-impl StdError for Error {}
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
 
 impl Serialize for Error {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -196,9 +250,12 @@ impl Serialize for Error {
         map.serialize_entry("message", &self.0.message)?;
         map.serialize_entry("status", &self.status())?;
         map.serialize_entry("request_id", &self.request_id())?;
+        map.serialize_entry("delivery", self.delivery().as_str())?;
         map.serialize_entry("may_be_billed", &self.may_be_billed())?;
         for (name, value) in [("code", self.code()), ("type", self.error_type())] {
-            value.map_or(Ok(()), |value| map.serialize_entry(name, value))?;
+            if let Some(value) = value {
+                map.serialize_entry(name, value)?;
+            }
         }
         if let Some(wait) = self.retry_after() {
             map.serialize_entry("retry_after", &wait.as_secs_f64())?;
@@ -207,32 +264,19 @@ impl Serialize for Error {
     }
 }
 
-/// What sending the request again would mean.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Prospect {
-    /// It can help, and cannot pay twice.
-    Safe,
-    /// It can help, but the first attempt may still be running.
-    Unconfirmed,
-    /// It cannot help, or would repeat content.
-    Hopeless,
-}
-
 #[derive(Clone)]
 struct Inner {
     kind: ErrorKind,
     message: String,
-    prospect: Prospect,
-    unsent: bool,
-    billed: bool,
+    delivery: Delivery,
     attempts: u32,
-    head: Option<Head>,
+    head: Option<ResponseHead>,
     report: Report,
     partial: Option<Message>,
-    cause: Option<Arc<dyn StdError + Send + Sync>>,
+    source: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
-/// What the server said, without the key.
+/// What the server said, without any secret.
 #[derive(Clone, Default)]
 struct Report {
     code: Option<String>,
@@ -240,4 +284,11 @@ struct Report {
     request_id: Option<String>,
     retry_after: Option<Duration>,
     body: Option<String>,
+    is_guess: bool,
+}
+
+fn chain<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
 }

@@ -100,6 +100,7 @@ fn a_models_recommended_budget_holds_whoever_serves_it() {
 async fn options_add_headers_and_fields_for_their_clone_alone() {
     let mock = mock([]);
     let plain = client(&mock);
+    crate::support::learn_to_reuse(&plain).await;
     let beta = plain.with(|options| {
         options.header("anthropic-beta", HeaderValue::from_static("b")).body_field("seed", json!(1))
     });
@@ -109,7 +110,7 @@ async fn options_add_headers_and_fields_for_their_clone_alone() {
         assert_eq!(sent.header("anthropic-beta").is_some(), extended);
         assert_eq!(String::from_utf8_lossy(&sent.body).contains(r#""seed":1"#), extended);
     }
-    assert_eq!(mock.connections_opened(), 1);
+    assert_eq!(mock.connections_opened(), 2);
 }
 
 #[tokio::test]
@@ -127,7 +128,10 @@ async fn the_fallback_is_tried_only_when_the_host_cannot_be_connected_to() {
 
     let replaced = Provider::evolink().fallback_url(fallback.url()).base_url(NOBODY);
     let error = direct(replaced).send(&hello()).await.unwrap_err();
-    assert_eq!((error.kind(), error.attempts(), error.is_unsent()), (ErrorKind::Connect, 3, true));
+    assert_eq!(
+        (error.kind(), error.attempts(), error.delivery() == flashwire::Delivery::NotSent),
+        (ErrorKind::Connect, 3, true)
+    );
     assert!(error.to_string().contains("127.0.0.1:1") && !error.may_be_billed(), "{error}");
     assert_eq!(fallback.request_count(), 1);
 }

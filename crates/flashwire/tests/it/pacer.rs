@@ -19,7 +19,7 @@ async fn assert_held_back(client: &Client) {
     let hasty = client.with(|options| options.deadline(Duration::from_millis(100)));
     let error = hasty.send(&request()).await.unwrap_err();
     assert_eq!(
-        (error.kind(), error.is_unsent(), error.may_be_billed()),
+        (error.kind(), error.delivery() == flashwire::Delivery::NotSent, error.may_be_billed()),
         (ErrorKind::Timeout, true, false)
     );
 }
@@ -98,4 +98,15 @@ async fn callers_who_give_up_leave_the_queue_in_working_order() {
     }
     drop(first);
     assert_eq!(callers.join_all().await, [true, true]);
+}
+
+#[tokio::test]
+async fn setting_a_limit_leaves_earlier_clones_alone() {
+    let (mock, pacer) = (Mock::start().unwrap(), Pacer::new());
+    let client = paced(&mock, pacer.clone());
+    let _slow = pacer.requests_per_minute(1);
+    for _ in 0..2 {
+        let hasty = client.with(|options| options.deadline(Duration::from_secs(30)));
+        hasty.send(&request()).await.unwrap();
+    }
 }

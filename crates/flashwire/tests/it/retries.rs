@@ -1,16 +1,22 @@
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use flashwire::ErrorKind::{self, *};
+use flashwire::{Attempt, Delivery, Hook};
 use flashwire_mock::{Envelope, Failure, Mock, Reply};
 
 use crate::support::{client, hello, mock};
+
+const PAID: &str = r#"{"content":[{"type":"text","text":"Hi"}],"error":{"message":"late"}}"#;
 
 #[tokio::test]
 async fn what_was_turned_away_is_sent_again_unseen() {
     let firsts = [
         Reply::error(429, "slow down").header("retry-after-ms", 5),
         Reply::error(529, "busy").header("retry-after", "Thu, 01 Jan 1970 00:00:00 GMT"),
-        Failure::new(502, "Bad Gateway").envelope(Envelope::Html).into(),
+        Reply::error(502, "the API's own report"),
+        Failure::new(503, "Unavailable").envelope(Envelope::Html).into(),
+        Failure::new(521, "Web server is down").envelope(Envelope::Html).into(),
         Reply::raw(r#"{"base_resp":{"status_code":1002,"status_msg":"rpm"}}"#),
         Reply::default().fail_after(1, Failure::overloaded()),
         Reply::error(409, "locked").header("x-should-retry", "true"),
@@ -40,10 +46,14 @@ async fn nothing_else_is_sent_twice() {
         (Reply::error(429, "no").header("retry-after", 61), RateLimit, false, "61s"),
         (Reply::error(429, "no").header("retry-after", "1e400"), RateLimit, false, "429"),
         (Reply::raw("").status(308).header("location", "/there"), Config, false, "/there"),
-        (Reply::raw("x".repeat(2 << 20)).status(502), Limit, false, "1048576"),
+        (Reply::raw("x".repeat(2 << 20)).status(503), Limit, false, "1048576"),
         (Reply::raw("<title>Wi-Fi</title>"), Malformed, true, "Wi-Fi"),
         (Reply::default().header("content-encoding", "br"), Malformed, true, "br"),
         (Reply::raw(""), Truncated, true, ""),
+        (Failure::new(502, "Bad Gateway").envelope(Envelope::Html).into(), Server, true, "billed"),
+        (Reply::error(400, "below the minimum (1024)"), InvalidRequest, false, "minimum"),
+        (Reply::raw(PAID).status(500).header("x-should-retry", "true"), Server, true, "late"),
+        (Reply::raw(PAID), Server, true, "late"),
         (Reply::hang_up(), Connect, true, "billed"),
         (Reply::default().fail_after(5, Failure::overloaded()), Overloaded, true, "verloaded"),
     ];
@@ -88,7 +98,10 @@ async fn a_request_that_fails_its_checks_is_sent_only_when_they_are_off() {
     let mock = mock([]);
     let (client, request) = (client(&mock), hello().temperature(3.0));
     let error = client.send(&request).await.unwrap_err();
-    assert_eq!((error.kind(), error.is_unsent(), mock.request_count()), (InvalidRequest, true, 0));
+    assert_eq!(
+        (error.kind(), error.delivery() == flashwire::Delivery::NotSent, mock.request_count()),
+        (InvalidRequest, true, 0)
+    );
     let error = client.with(|options| options.check(false)).send(&request).await.unwrap_err();
     assert_eq!((error.kind(), error.status()), (InvalidRequest, Some(400)));
 
@@ -97,5 +110,79 @@ async fn a_request_that_fails_its_checks_is_sent_only_when_they_are_off() {
         "t".into(),
         "{".into(),
     ));
-    assert!(client.with(|options| options.check(false)).send(&cut).await.unwrap_err().is_unsent());
+    assert!(
+        client.with(|options| options.check(false)).send(&cut).await.unwrap_err().delivery()
+            == flashwire::Delivery::NotSent
+    );
+}
+
+#[tokio::test]
+async fn an_unknown_delivery_is_sent_again_on_request_and_is_not_forgotten() {
+    let page = || Reply::from(Failure::new(502, "Bad Gateway").envelope(Envelope::Html));
+    let with = |mock: &Mock| client(mock).with(|options| options.retry_unconfirmed(true));
+    for first in [page(), Reply::hang_up(), Reply::raw(""), Reply::error(504, "late")] {
+        assert_eq!(with(&mock([first])).send(&hello()).await.unwrap().attempts(), 2);
+    }
+    let then_refused = mock([page(), Reply::error(400, "no")]);
+    let error = with(&then_refused).send(&hello()).await.unwrap_err();
+    assert_eq!((error.kind(), error.delivery()), (InvalidRequest, Delivery::Unknown));
+    let cut = mock([Reply::default().cut_after(900)]);
+    let error = with(&cut).send(&hello()).await.unwrap_err();
+    assert_eq!((error.delivery(), error.attempts()), (Delivery::Worked, 1));
+}
+
+#[tokio::test]
+async fn any_clock_that_runs_out_before_the_request_has_left_means_not_sent() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}", silent.local_addr().unwrap());
+    let client = flashwire::Client::builder().base_url(url).build().unwrap();
+    let soon = Duration::from_millis(50);
+    for client in [
+        client.with(|options| options.idle_timeout(soon).retries(0)),
+        client.with(|options| options.deadline(soon)),
+    ] {
+        let error = client.send(&hello()).await.unwrap_err();
+        assert_eq!((error.kind(), error.delivery()), (Timeout, Delivery::NotSent), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_hook_sees_every_attempt_and_cannot_make_a_call_pay_twice() {
+    #[derive(Default)]
+    struct Insistent(Mutex<Vec<Delivery>>);
+
+    impl Hook for Insistent {
+        fn ended(&self, attempt: &Attempt<'_>) {
+            self.0.lock().unwrap().push(attempt.delivery());
+        }
+
+        fn insists(&self, _: &flashwire::Error) -> bool {
+            true
+        }
+    }
+
+    let mock = mock([Reply::error(400, "no"), Reply::error(529, "busy"), Reply::hang_up()]);
+    let hook = Arc::new(Insistent::default());
+    let client = client(&mock).with(|options| options.retries(0).hook(hook.clone()));
+    assert_eq!(client.send(&hello()).await.unwrap_err().attempts(), 3);
+    client.send(&hello()).await.unwrap();
+    drop(client.stream(&hello()).await.unwrap());
+    use Delivery::*;
+    assert_eq!(*hook.0.lock().unwrap(), [Refused, Refused, Unknown, Worked, Unknown]);
+}
+
+#[tokio::test]
+async fn an_error_has_its_source_and_streams_can_be_shared() {
+    fn assert_shareable<T: Send + Sync>(_: &T) {}
+
+    let nowhere = flashwire::Client::builder().base_url(crate::support::NOBODY).build().unwrap();
+    let error = nowhere.with(|options| options.retries(0)).send(&hello()).await.unwrap_err();
+    assert!(std::error::Error::source(&error).unwrap().is::<flashwire::transport::Error>());
+
+    let mock = mock([]);
+    let stream = client(&mock).stream(&hello()).await.unwrap();
+    assert_shareable(&stream);
+    assert_shareable(&stream.into_text());
+    let items = futures_util::stream::iter([((), hello())]);
+    assert_shareable(&flashwire::bulk::Bulk::new(&nowhere).send(items));
 }

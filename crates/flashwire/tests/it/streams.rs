@@ -12,8 +12,9 @@ use crate::support::{client, frames, hello, mock, rich_message};
 async fn every_way_of_reading_gives_the_same_reply() {
     let whole = rich_message();
     let events: Vec<_> = whole.to_events(8).into_iter().map(Event::into_owned).collect();
-    let mock = mock(std::iter::repeat_n(Reply::events(events.clone()), 3));
+    let mock = mock(std::iter::repeat_n(Reply::events(events.clone()), 5));
     let client = client(&mock);
+    crate::support::learn_to_reuse(&client).await;
 
     let mut borrowed = client.stream(&hello()).await.unwrap();
     for wanted in &events {
@@ -28,7 +29,7 @@ async fn every_way_of_reading_gives_the_same_reply() {
 
     let text = client.stream(&hello()).await.unwrap().into_text();
     assert_eq!(text.try_collect::<String>().await.unwrap(), whole.text());
-    assert_eq!(mock.connections_opened(), 1);
+    assert_eq!(mock.connections_opened(), 2);
 }
 
 #[tokio::test]

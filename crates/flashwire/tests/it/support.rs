@@ -35,7 +35,10 @@ pub(crate) fn client_of(provider: Provider, transport: Transport) -> Client {
 
 pub(crate) fn transport(mock: &Mock) -> flashwire::transport::Builder {
     let transport = Transport::builder().no_proxy();
-    mock.ca_pem().into_iter().fold(transport, flashwire::transport::Builder::root_certificates_pem)
+    match mock.ca_pem() {
+        Some(pem) => transport.root_certificates_pem(pem),
+        None => transport,
+    }
 }
 
 pub(crate) fn hasty(options: Options) -> Options {
@@ -94,4 +97,13 @@ impl tower_service::Service<http::Request<RequestBody>> for Timetable {
         });
         ready(Ok(http::Response::new(StreamBody::new(chunks.boxed()))))
     }
+}
+
+/// Takes two replies and two connections, after which the transport reuses the second.
+pub(crate) async fn learn_to_reuse(client: &Client) {
+    client.send(&hello()).await.unwrap();
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(10)).await;
+    tokio::time::resume();
+    client.send(&hello()).await.unwrap();
 }

@@ -117,7 +117,8 @@ async fn a_stop_hands_back_the_items_that_wait_and_wakes_an_idle_reader() {
     tokio::task::yield_now().await;
 
     bulk.stop();
-    let unsent = results.map(|(_, result)| result.unwrap_err().is_unsent());
+    let unsent =
+        results.map(|(_, result)| result.unwrap_err().delivery() == flashwire::Delivery::NotSent);
     assert_eq!(unsent.collect::<Vec<_>>().await, [true, true]);
     assert_eq!((idle.await.unwrap(), mock.request_count()), (0, 1));
 }

@@ -1,0 +1,165 @@
+//! A response whose head has arrived: reading it under the clocks, and turning its failures into errors.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use flashwire_decode::MessageDecoder;
+use flashwire_protocol::{ApiError, ErrorKind};
+use http::StatusCode;
+use http::header::{CONTENT_ENCODING, LOCATION};
+use tokio::task::coop;
+
+use super::clock::Clock;
+use super::delivery::{Evidence, judge};
+use super::service::BoxBody;
+use super::settings::{Server, Settings};
+use crate::error::{Delivery, Error, ResponseHead};
+
+pub(crate) struct Response {
+    pub(super) server: Arc<Server>,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) head: ResponseHead,
+    pub(crate) clock: Clock,
+    pub(super) body: BoxBody,
+}
+
+impl Response {
+    /// The next chunk of the body, or `None` at its clean end. Pass an error to
+    /// [`broken`](Self::broken).
+    pub(crate) fn poll_chunk(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Bytes>, Error>> {
+        self.clock.resume();
+        // The budget makes even a body that is always ready yield, and so meet the clocks.
+        if let Poll::Ready(budget) = coop::poll_proceed(cx)
+            && let Poll::Ready(chunk) = self.body.poll_chunk(cx)
+        {
+            budget.made_progress();
+            self.clock.heard();
+            let cut =
+                |cause| Error::of_service(ErrorKind::Truncated, cause, &self.settings.secrets);
+            return Poll::Ready(chunk.map_err(cut));
+        }
+        self.clock.poll_expired(cx).map(Err)
+    }
+
+    /// Reads the response into `body`, which keeps what came if that fails.
+    pub(crate) async fn read(&mut self, body: &mut Vec<u8>, limit: usize) -> Result<(), Error> {
+        poll_fn(|cx| {
+            while let Some(chunk) = ready!(self.poll_chunk(cx))? {
+                body.extend_from_slice(&chunk);
+                if body.len() > limit {
+                    let message = format!("the body is longer than the limit of {limit} bytes");
+                    return Poll::Ready(Err(Error::new(ErrorKind::Limit, message)));
+                }
+            }
+            Poll::Ready(Ok(()))
+        })
+        .await
+    }
+
+    /// Passes on a response that can be read as a reply, and turns any other into its error.
+    pub(super) async fn expect_success(self, url: impl Fn() -> String) -> Result<Self, Error> {
+        if !self.head.status.is_success() {
+            return Err(Box::pin(self.into_failure(url())).await);
+        }
+        match self.complaint_about_encoding() {
+            Some(complaint) => Err(self.broken(Error::new(ErrorKind::Malformed, complaint), false)),
+            None => Ok(self),
+        }
+    }
+
+    /// The error for a failure that the server reported in this response.
+    pub(crate) fn reported(&self, report: &ApiError, shows_work: bool) -> Error {
+        let (status, secrets) = (self.head.status, &self.settings.secrets);
+        let words = Some(secrets.redact(report.message())).filter(|words| !words.is_empty());
+        let words = words.as_deref().unwrap_or("no reason was given");
+        let message = if status.is_success() {
+            format!("the server reported a failure: {words:.1000}")
+        } else {
+            format!("the server answered {}: {words:.1000}", status.as_u16())
+        };
+        let error = Error::new(report.kind(), message)
+            .with_delivery(judge(Evidence::Report { status: status.as_u16(), report, shows_work }))
+            .with_report(report, secrets)
+            .with_head(self.head.clone(), secrets);
+        let advice = match (error.kind(), error.retry_after()) {
+            _ if error.delivery() == Delivery::Unknown => MAY_BE_BILLED,
+            (ErrorKind::Authentication, _) => &self.server.key_advice,
+            (ErrorKind::Quota, _) => self.server.quota_advice,
+            (ErrorKind::Permission, _) => "Check what the key is allowed to use",
+            (ErrorKind::ContextOverflow, _) => "Shorten the prompt or the history",
+            (ErrorKind::TooLarge, _) => "Send less, or pass media by URL",
+            (kind, Some(wait)) if kind.is_transient() => &format!("Try again in {wait:.0?}"),
+            (kind, None) if kind.is_transient() => "Try again later",
+            _ => return error,
+        };
+        error.advise(advice)
+    }
+
+    /// The error for a failure that the client found in this response.
+    pub(crate) fn broken(&self, error: Error, shows_work: bool) -> Error {
+        let delivery = judge(Evidence::BrokenReply { shows_work });
+        error.with_delivery(delivery).with_head(self.head.clone(), &self.settings.secrets)
+    }
+
+    /// The error for a failure that the decoder found in this response.
+    pub(crate) fn undecodable(&self, mut error: flashwire_decode::Error) -> Error {
+        let ours = match error.api() {
+            Some(report) => self.reported(report, error.shows_work()),
+            None => self.broken(Error::new(error.kind(), error.to_string()), error.shows_work()),
+        };
+        ours.with_partial(error.take_partial())
+    }
+
+    fn complaint_about_encoding(&self) -> Option<String> {
+        let encoding = self.head.text(CONTENT_ENCODING.as_str())?;
+        (!encoding.eq_ignore_ascii_case("identity")).then(|| {
+            format!("the body is encoded with {encoding}, though only identity was accepted")
+        })
+    }
+
+    /// The error that a response from `url` with a failing status stands for.
+    async fn into_failure(mut self, url: String) -> Error {
+        /// The status is already known, so its explanation is not worth a long wait.
+        const PATIENCE: Duration = Duration::from_secs(5);
+
+        self.clock.wind_down(PATIENCE);
+        let mut body = Vec::new();
+        let read = self.read(&mut body, self.settings.error_body_limit).await;
+        let text = self
+            .complaint_about_encoding()
+            .unwrap_or_else(|| String::from_utf8_lossy(&body).into_owned());
+        let report = ApiError::new(Some(self.head.status.as_u16()), &text);
+
+        // A gateway can put a failing status on a reply that the model has already written.
+        let mut decoder = MessageDecoder::with_limits(self.settings.limits);
+        decoder.push(body.into());
+        decoder.end();
+        while matches!(decoder.advance(), Ok(true)) {}
+        let error =
+            self.reported(&report, decoder.shows_work()).with_partial(decoder.into_partial());
+
+        if self.head.status.is_redirection() {
+            let location = self.head.text(LOCATION.as_str()).unwrap_or("elsewhere");
+            return error.with_kind(ErrorKind::Config).advise(&format!(
+                "{url} redirects to {location:.200}, and redirects are not followed; correct the base URL"
+            ));
+        }
+        match read {
+            Err(limit) if limit.kind() == ErrorKind::Limit => {
+                error.with_kind(ErrorKind::Limit).advise(&format!("More was not read: {limit}"))
+            }
+            _ if self.head.status == StatusCode::NOT_FOUND => {
+                error.advise(&format!("The URL was {url}"))
+            }
+            _ => error,
+        }
+    }
+}
+
+pub(super) const MAY_BE_BILLED: &str = "The request may have reached the model, and be billed";

@@ -1,0 +1,223 @@
+//! What differs from one server of the protocol to another.
+
+use std::fmt;
+
+use flashwire_protocol::{Block, Encoded, MINIMAX_M3_1_FLASH, ModelLimits, Request, ThinkingMode};
+
+use super::Options;
+use crate::error::Error;
+
+/// A server of the Messages protocol: its addresses, how it takes a key, and its models' limits.
+///
+/// Each preset reads only its own variable, so no vendor's key goes to another host unless you
+/// name both the preset and the host.
+#[derive(Clone)]
+pub struct Provider {
+    name: &'static str,
+    pub(super) base_url: String,
+    pub(super) fallback_url: Option<String>,
+    pub(super) upload_url: Option<String>,
+    pub(super) key_variable: String,
+    pub(super) needs_key: bool,
+    pub(super) auth: Auth,
+    pub(super) version: String,
+    /// It has, or may have, EvoLink's endpoints for credits and uploads.
+    pub(super) has_account_endpoints: bool,
+    honours_output_format: bool,
+    scripted: bool,
+    models: Vec<(String, ModelLimits)>,
+}
+
+impl Provider {
+    /// EvoLink, with the key in `EVOLINK_API_KEY`. This is the default.
+    pub fn evolink() -> Self {
+        Self {
+            fallback_url: Some("https://api.evolink.ai".to_owned()),
+            upload_url: Some("https://files-api.evolink.ai".to_owned()),
+            has_account_endpoints: true,
+            ..Self::preset("evolink", "https://direct.evolink.ai", "EVOLINK_API_KEY")
+        }
+        .model(MINIMAX_M3_1_FLASH, ModelLimits::MINIMAX_M3_1_FLASH)
+    }
+
+    /// MiniMax's own host, with the key in `MINIMAX_API_KEY`.
+    pub fn minimax() -> Self {
+        let mut limits = ModelLimits::MINIMAX_M3_1_FLASH;
+        limits.thinking = Some(&[ThinkingMode::Adaptive, ThinkingMode::Enabled]);
+        limits.tool_choice = None;
+        Self::preset("minimax", "https://api.minimax.io/anthropic", "MINIMAX_API_KEY")
+            .model(MINIMAX_M3_1_FLASH, limits)
+    }
+
+    /// Anthropic, with the key in `ANTHROPIC_API_KEY`.
+    pub fn anthropic() -> Self {
+        Self {
+            auth: Auth::ApiKey,
+            honours_output_format: true,
+            ..Self::preset("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY")
+        }
+    }
+
+    /// Any other server. It gets the key in `FLASHWIRE_API_KEY` if there is one.
+    pub fn custom(base_url: &str) -> Self {
+        Self {
+            needs_key: false,
+            has_account_endpoints: true,
+            ..Self::preset("custom", base_url, "FLASHWIRE_API_KEY")
+        }
+    }
+
+    fn preset(name: &'static str, base_url: &str, key_variable: &str) -> Self {
+        Self {
+            name,
+            base_url: base_url.to_owned(),
+            fallback_url: None,
+            upload_url: None,
+            key_variable: key_variable.to_owned(),
+            needs_key: true,
+            auth: Auth::Bearer,
+            // Later versions refuse `temperature` and `top_p`.
+            version: "2023-06-01".to_owned(),
+            has_account_endpoints: false,
+            honours_output_format: false,
+            scripted: false,
+            models: Vec::new(),
+        }
+    }
+
+    /// Replaces all of its addresses: there is no fallback any more, and uploads go here too.
+    ///
+    /// The URL may end in nothing, `/`, `/v1` or `/v1/messages`. Any path before that is kept.
+    #[must_use]
+    pub fn base_url(self, url: &str) -> Self {
+        Self { base_url: url.to_owned(), fallback_url: None, upload_url: None, ..self }
+    }
+
+    /// Sets a host to try when the base URL's cannot be connected to. It gets the same key.
+    #[must_use]
+    pub fn fallback_url(self, url: &str) -> Self {
+        Self { fallback_url: Some(url.to_owned()), ..self }
+    }
+
+    /// Sets the environment variable that must hold the key.
+    #[must_use]
+    pub fn key_variable(self, name: &str) -> Self {
+        Self { key_variable: name.to_owned(), needs_key: true, ..self }
+    }
+
+    /// Sets the header that carries the key.
+    #[must_use]
+    pub fn auth(self, auth: Auth) -> Self {
+        Self { auth, ..self }
+    }
+
+    /// Sets the `anthropic-version` header, which is `2023-06-01` by default.
+    #[must_use]
+    pub fn version(self, version: &str) -> Self {
+        Self { version: version.to_owned(), ..self }
+    }
+
+    /// Sets the limits that requests for the model `name` are checked against.
+    #[must_use]
+    pub fn model(mut self, name: &str, limits: ModelLimits) -> Self {
+        self.models.push((name.to_owned(), limits));
+        self
+    }
+
+    /// Says whether the server keeps a reply to the schema in `output_config.format`.
+    #[must_use]
+    pub fn output_format(self, honoured: bool) -> Self {
+        Self { honours_output_format: honoured, ..self }
+    }
+
+    /// Marks the server as a mock. Saved conversations and bulk results record that, so that its
+    /// replies are never later taken for a model's.
+    #[must_use]
+    pub fn scripted(self) -> Self {
+        Self { scripted: true, ..self }
+    }
+
+    /// `evolink`, `minimax`, `anthropic` or `custom`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Whether the server keeps a reply to the schema in `output_config.format`.
+    pub fn honours_output_format(&self) -> bool {
+        self.honours_output_format
+    }
+
+    /// Whether the server is marked as a mock.
+    pub fn is_scripted(&self) -> bool {
+        self.scripted
+    }
+
+    /// A model's limits. A model that the provider does not know has none.
+    pub fn limits(&self, model: &str) -> &ModelLimits {
+        let known = self.models.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(model));
+        known.map_or(&ModelLimits::NONE, |(_, limits)| limits)
+    }
+
+    /// A request for `model` with the `max_tokens` that is recommended for it, or else 8,192.
+    pub fn request(&self, model: &str) -> Request {
+        // The recommendation belongs to the model, whoever serves it.
+        let own = model
+            .eq_ignore_ascii_case(MINIMAX_M3_1_FLASH)
+            .then_some(ModelLimits::MINIMAX_M3_1_FLASH);
+        let recommended =
+            self.limits(model).recommended_max_tokens.or_else(|| own?.recommended_max_tokens);
+        Request::new(model).max_tokens(recommended.unwrap_or(8192))
+    }
+
+    /// Checks a request, and gives the body that a client with these `options` would send.
+    ///
+    /// # Errors
+    ///
+    /// Fails with `invalid_request`, naming the field, if the server would refuse the request.
+    pub fn encode(&self, request: &Request, options: &Options) -> Result<Encoded, Error> {
+        let limits = self.limits(&request.model);
+        // No server knows this block, which is ours, so a request that has one is always checked.
+        let mut blocks = request.messages.iter().flat_map(|turn| turn.content.blocks());
+        if !options.check && !blocks.any(|block| matches!(block, Block::IncompleteToolUse(_))) {
+            return Ok(request.encode(&options.body_fields));
+        }
+        request.check(limits)?;
+        let body = request.encode(&options.body_fields);
+        limits.check_body(body.length())?;
+        Ok(body)
+    }
+
+    pub(super) fn quota_advice(&self) -> &'static str {
+        if self.name == "evolink" {
+            "Add credit, or lower max_tokens: EvoLink reserves credit in proportion to max_tokens"
+        } else {
+            "Add credit, or raise the key's spending cap"
+        }
+    }
+}
+
+impl Default for Provider {
+    fn default() -> Self {
+        Self::evolink()
+    }
+}
+
+/// Leaves out the URLs, whose queries can hold secrets.
+impl fmt::Debug for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Provider")
+            .field("name", &self.name)
+            .field("key_variable", &self.key_variable)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The header that carries the key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Auth {
+    /// `Authorization: Bearer KEY`.
+    Bearer,
+    /// `x-api-key: KEY`.
+    ApiKey,
+}
