@@ -23,7 +23,8 @@ pub(crate) fn to_str(bytes: &[u8]) -> Option<&str> {
         .unwrap_or_else(|| bytes.is_ascii());
     if !is_ascii {
         // An event's text comes after a long run of ASCII, which is quicker to pass over here.
-        let ascii = bytes.as_chunks().0.iter().take_while(|it| vector::stops_and_highs(it).1 == 0);
+        let ascii =
+            bytes.as_chunks().0.iter().take_while(|it| vector::special_and_non_ascii(it).1 == 0);
         str::from_utf8(&bytes[ascii.count() * BLOCK..]).ok()?;
     }
     // SAFETY: the bytes are ASCII, or ASCII followed by what was just found to be UTF-8.
@@ -59,8 +60,8 @@ pub(crate) fn push_simple(input: &[u8], at: usize, out: &mut String) -> usize {
     // While the bytes are unchecked, `out` is empty, so even a panic cannot expose them.
     let mut bytes = mem::take(out).into_bytes();
     let old_len = bytes.len();
-    let (mut end, wide) = copy_simple(input, at, &mut bytes);
-    if let Some((first, last)) = wide
+    let (mut end, non_ascii_range) = copy_simple(input, at, &mut bytes);
+    if let Some((first, last)) = non_ascii_range
         && let Err(error) = str::from_utf8(&input[first..=last])
     {
         bytes.truncate(old_len);
@@ -89,29 +90,29 @@ pub(crate) fn escaped_by(letter: u8) -> Option<u8> {
 }
 
 /// The offsets of the first and the last copied byte that is not ASCII.
-type Wide = Option<(usize, usize)>;
+type NonAsciiRange = Option<(usize, usize)>;
 
 /// [`push_simple`] without the check for UTF-8.
 #[inline(always)]
-fn copy_simple(input: &[u8], mut at: usize, out: &mut Vec<u8>) -> (usize, Wide) {
-    let mut wide = None;
+fn copy_simple(input: &[u8], mut at: usize, out: &mut Vec<u8>) -> (usize, NonAsciiRange) {
+    let mut non_ascii_range = None;
     let mut padded;
     loop {
-        // The window's bytes, and as many again for a copy of fixed size to run into.
-        let (source, mut stops, mut highs): (&[u8], _, _);
+        // The window, followed by as many spare bytes, so that a copy of fixed size stays in bounds.
+        let (source, mut special, mut non_ascii): (&[u8], _, _);
         if let Some(ahead) = input[at..].first_chunk::<{ 2 * WINDOW }>() {
-            (source, (stops, highs)) = (ahead, marks(&ahead[..WINDOW]));
+            (source, (special, non_ascii)) = (ahead, masks(&ahead[..WINDOW]));
         } else {
             let start = at.min(input.len().saturating_sub(WINDOW));
             padded = [0; 3 * WINDOW];
-            (stops, highs) = read_tail(&input[start..], &mut padded);
+            (special, non_ascii) = read_tail(&input[start..], &mut padded);
             let skip = at - start;
-            (source, stops, highs) = (&padded[skip..], stops >> skip, highs >> skip);
+            (source, special, non_ascii) = (&padded[skip..], special >> skip, non_ascii >> skip);
         }
 
         let mut from = 0;
         let (taken, stopped) = loop {
-            let stop = (stops | 1 << WINDOW).trailing_zeros() as usize;
+            let stop = (special | 1 << WINDOW).trailing_zeros() as usize;
             let len = out.len() + stop - from;
             out.extend_from_slice(&source[from..from + WINDOW]);
             out.truncate(len);
@@ -127,16 +128,18 @@ fn copy_simple(input: &[u8], mut at: usize, out: &mut Vec<u8>) -> (usize, Wide) 
             if from > WINDOW {
                 break (from, false);
             }
-            stops &= u64::MAX << from;
+            special &= u64::MAX << from;
         };
 
-        if highs != 0 && (highs.trailing_zeros() as usize) < taken {
-            let first = wide.map_or(at + highs.trailing_zeros() as usize, |(first, _)| first);
-            wide = Some((first, at + (highs & !(u64::MAX << taken)).ilog2() as usize));
+        if non_ascii != 0 && (non_ascii.trailing_zeros() as usize) < taken {
+            let first = non_ascii_range
+                .map_or(at + non_ascii.trailing_zeros() as usize, |(first, _)| first);
+            non_ascii_range =
+                Some((first, at + (non_ascii & !(u64::MAX << taken)).ilog2() as usize));
         }
         at += taken;
         if stopped {
-            return (at, wide);
+            return (at, non_ascii_range);
         }
     }
 }
@@ -146,7 +149,7 @@ fn copy_again(input: &[u8], at: usize, out: &mut Vec<u8>) -> usize {
     copy_simple(input, at, out).0
 }
 
-/// Copies up to a window to `padded`, and returns its marks. The end of the bytes is a stop.
+/// Copies up to a window to `padded`, and returns its masks. The end of the bytes counts as special.
 #[inline(always)]
 fn read_tail(bytes: &[u8], padded: &mut [u8; 3 * WINDOW]) -> (u64, u64) {
     let bytes = &bytes[..bytes.len().min(WINDOW)];
@@ -155,20 +158,20 @@ fn read_tail(bytes: &[u8], padded: &mut [u8; 3 * WINDOW]) -> (u64, u64) {
         // The zeros that fill the block are control characters.
         let block = read_short(bytes).to_le_bytes();
         padded[..BLOCK].copy_from_slice(&block);
-        return vector::stops_and_highs(&block);
+        return vector::special_and_non_ascii(&block);
     };
     padded[..BLOCK].copy_from_slice(first);
     padded[bytes.len() - BLOCK..bytes.len()].copy_from_slice(last);
-    let (stops, highs) = marks(bytes);
-    (stops | 1 << bytes.len(), highs)
+    let (special, non_ascii) = masks(bytes);
+    (special | 1 << bytes.len(), non_ascii)
 }
 
-/// The stops and highs of one to two blocks' worth of bytes.
+/// The masks of [`vector::special_and_non_ascii`] for 16 to 32 bytes, from two overlapping blocks.
 #[inline(always)]
-fn marks(bytes: &[u8]) -> (u64, u64) {
+fn masks(bytes: &[u8]) -> (u64, u64) {
     let offset = bytes.len() - BLOCK;
     let [first, last] =
-        [0, offset].map(|at| vector::stops_and_highs(&bytes[at..].as_chunks().0[0]));
+        [0, offset].map(|at| vector::special_and_non_ascii(&bytes[at..].as_chunks().0[0]));
     (first.0 | last.0 << offset, first.1 | last.1 << offset)
 }
 
@@ -186,12 +189,12 @@ fn read_short(bytes: &[u8]) -> u128 {
 /// Whether all bytes are ASCII, reading `N` at a time. `None` if there are fewer.
 #[inline(always)]
 fn is_ascii_by<const N: usize>(bytes: &[u8]) -> Option<bool> {
-    let highs = |window: &[u8; N]| {
+    let non_ascii = |window: &[u8; N]| {
         let words = window.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
         words.fold(0, |all, word| all | word)
     };
-    let last = highs(bytes.last_chunk()?);
-    let all = bytes.as_chunks().0.iter().fold(last, |all, window| all | highs(window));
+    let last = non_ascii(bytes.last_chunk()?);
+    let all = bytes.as_chunks().0.iter().fold(last, |all, window| all | non_ascii(window));
     Some(all & u64::from_ne_bytes([0x80; 8]) == 0)
 }
 
@@ -201,8 +204,8 @@ const WINDOW: usize = 2 * BLOCK;
 #[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
 use portable as vector;
 
-/// Bit `i` of each result is about byte `i` of the block. Stops are the quote, the backslash and
-/// the control characters; highs are the bytes that are not ASCII.
+/// Bit masks over a block of 16 bytes, with bit `i` for byte `i`. The special bytes are those that
+/// end a run of plain text in a JSON string: the quote, the backslash and the control characters.
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 mod vector {
     use std::arch::x86_64::{
@@ -220,7 +223,7 @@ mod vector {
     }
 
     #[inline(always)]
-    pub(super) fn stops_and_highs(block: &[u8; 16]) -> (u64, u64) {
+    pub(super) fn special_and_non_ascii(block: &[u8; 16]) -> (u64, u64) {
         // SAFETY: SSE2 is enabled, and the load reads the 16 bytes of `block` at any alignment.
         unsafe {
             let bytes = load(block.as_ptr().cast());
@@ -240,10 +243,10 @@ mod portable {
     }
 
     #[inline(always)]
-    pub(super) fn stops_and_highs(block: &[u8; 16]) -> (u64, u64) {
+    pub(super) fn special_and_non_ascii(block: &[u8; 16]) -> (u64, u64) {
         // Flipping bit 1 moves the quote to 0x20, and keeps the control characters below it.
-        let stops = |word| below(word ^ splat(0x02), 0x21) | below(word ^ splat(b'\\'), 1);
-        (mask(block, stops), mask(block, |word| word))
+        let special = |word| below(word ^ splat(0x02), 0x21) | below(word ^ splat(b'\\'), 1);
+        (mask(block, special), mask(block, |word| word))
     }
 
     /// Sets the top bit of each byte that is less than `limit`.
@@ -271,7 +274,7 @@ mod portable {
             let mut block = [others; 16];
             block[usize::from(byte ^ others) % 16] = byte;
             assert_eq!(line_ends(&block), super::vector::line_ends(&block));
-            assert_eq!(stops_and_highs(&block), super::vector::stops_and_highs(&block));
+            assert_eq!(special_and_non_ascii(&block), super::vector::special_and_non_ascii(&block));
         }
     }
 }

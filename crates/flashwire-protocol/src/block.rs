@@ -11,11 +11,11 @@ tagged! {
         /// Text.
         Text(Text) = "text",
         /// A picture.
-        Image(Media) = "image",
+        Image(Box<Media>) = "image",
         /// A video.
-        Video(Media) = "video",
+        Video(Box<Media>) = "video",
         /// A PDF or text document.
-        Document(Document) = "document",
+        Document(Box<Document>) = "document",
         /// The model's reasoning.
         Thinking(Thinking) = "thinking",
         /// Reasoning that the server encrypted.
@@ -26,7 +26,7 @@ tagged! {
         ServerToolUse(ToolUse) = "server_tool_use",
         /// The answer to a call.
         ToolResult(ToolResult) = "tool_result",
-        /// A call whose input did not arrive as one whole JSON object, so that it cannot be run.
+        /// A call whose input is not known to have come whole, so that it cannot be run.
         IncompleteToolUse(IncompleteToolUse) = "incomplete_tool_use",
     }
 }
@@ -39,12 +39,17 @@ impl Block {
 
     /// An image block.
     pub fn image(source: Source) -> Self {
-        Self::Image(Media { source, ..Media::default() })
+        Self::Image(Box::new(Media { source, ..Media::default() }))
     }
 
     /// A video block.
     pub fn video(source: Source) -> Self {
-        Self::Video(Media { source, ..Media::default() })
+        Self::Video(Box::new(Media { source, ..Media::default() }))
+    }
+
+    /// A document block.
+    pub fn document(source: Source) -> Self {
+        Self::Document(Box::new(Document { source, ..Document::default() }))
     }
 
     /// A thinking block.
@@ -86,11 +91,27 @@ impl Block {
         }
     }
 
-    pub(crate) fn spell_out(&mut self) {
+    pub(crate) fn as_thinking(&self) -> Option<&str> {
         match self {
-            Self::Text(block) => block.spell_out_member("text"),
-            Self::Thinking(block) => block.spell_out_member("thinking"),
-            Self::ToolUse(call) | Self::ServerToolUse(call) => call.spell_out_member("input"),
+            Self::Thinking(block) => Some(&block.thinking),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_blank_text(&self) -> bool {
+        self.as_text().is_some_and(|text| text.trim_start().is_empty())
+    }
+
+    pub(crate) fn is_thinking(&self) -> bool {
+        matches!(self, Self::Thinking(_) | Self::RedactedThinking(_))
+    }
+
+    /// Has `text`, `thinking` and `input` written as empty values where they were `null` or absent.
+    pub(crate) fn write_empty_fields(&mut self) {
+        match self {
+            Self::Text(block) => block.mark_present("text"),
+            Self::Thinking(block) => block.mark_present("thinking"),
+            Self::ToolUse(call) | Self::ServerToolUse(call) => call.mark_present("input"),
             _ => {}
         }
     }
@@ -192,12 +213,24 @@ record! {
         /// A cache breakpoint.
         pub cache_control: Option<CacheControl> = Optional("cache_control"),
     }
+    private stand_in: StandIn;
 }
 
 impl ToolUse {
-    /// Whether it stands in a history for a call that was incomplete, and so must never be run.
-    pub fn was_incomplete(&self) -> bool {
-        self.input.as_str().starts_with(r#"{"incomplete_json":"#)
+    /// Whether [`Message::to_turn`](crate::Message::to_turn) made it in place of an incomplete call,
+    /// so that it must never be run. The mark is in memory only, and is not written as JSON.
+    pub fn is_stand_in(&self) -> bool {
+        self.stand_in.0
+    }
+}
+
+/// It is no part of the value, so a history equals itself after it was saved and loaded.
+#[derive(Clone, Default)]
+pub(crate) struct StandIn(bool);
+
+impl PartialEq for StandIn {
+    fn eq(&self, _: &Self) -> bool {
+        true
     }
 }
 
@@ -234,13 +267,14 @@ record! {
 }
 
 impl IncompleteToolUse {
-    /// The call as a server takes it back, which [`ToolUse::was_incomplete`] recognises.
+    /// The call as a server takes it back.
     pub(crate) fn wrapped(&self) -> ToolUse {
         let input = json!({ "incomplete_json": self.partial_json }).into();
         ToolUse {
             id: self.tool_use_id.clone(),
             name: self.name.clone(),
             input,
+            stand_in: StandIn(true),
             ..ToolUse::default()
         }
     }

@@ -5,8 +5,8 @@ use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 
 use crate::{
-    Block, Content, Effort, InlineSource, Number, Request, Role, Source, ThinkingMode, ToolMode,
-    Turn, UrlSource,
+    Block, Content, Effort, InlineSource, Number, Request, Role, Source, ThinkingMode, Tool,
+    ToolMode, Turn, UrlSource,
 };
 
 /// What a provider documents as valid for one model. The default allows everything.
@@ -29,6 +29,8 @@ pub struct ModelLimits {
     pub tool_choice: Option<&'static [ToolMode]>,
     /// The efforts, if only some are taken.
     pub effort: Option<&'static [Effort]>,
+    /// Whether a tool's name must be 1 to 64 of `a-z`, `A-Z`, `0-9`, `_` and `-`.
+    pub plain_tool_names: bool,
     /// The most bytes of an inline image, before base64.
     pub image_bytes: u64,
     /// The most bytes of an inline video, before base64.
@@ -48,6 +50,7 @@ impl ModelLimits {
         thinking: None,
         tool_choice: None,
         effort: None,
+        plain_tool_names: false,
         image_bytes: u64::MAX,
         video_bytes: u64::MAX,
         body_bytes: u64::MAX,
@@ -63,9 +66,19 @@ impl ModelLimits {
         thinking: Some(&[ThinkingMode::Adaptive]),
         tool_choice: Some(&[ToolMode::Auto]),
         effort: Some(&[Effort::Low, Effort::Medium, Effort::High, Effort::XHigh, Effort::Max]),
+        plain_tool_names: true,
         image_bytes: 10 << 20,
         video_bytes: 50 << 20,
         body_bytes: 64 << 20,
+    };
+
+    /// MiniMax-M3. It can do without thinking, and ignores the effort.
+    pub const MINIMAX_M3: Self = Self {
+        thinking: None,
+        tool_choice: None,
+        effort: None,
+        plain_tool_names: false,
+        ..Self::MINIMAX_M3_1_FLASH
     };
 
     /// Checks the length of an [`Encoded`](crate::Encoded) body.
@@ -74,13 +87,24 @@ impl ModelLimits {
     ///
     /// Names the limit that the body is past.
     pub fn check_body(&self, length: u64) -> Result<(), InvalidRequest> {
-        at_most(&"body", length, self.body_bytes)
+        at_most(&"body", length, self.body_bytes, "send less, or pass its media by URL")
     }
 
     fn check_block(&self, at: &dyn Display, block: &Block) -> Result<(), InvalidRequest> {
-        let (source, most) = match block {
-            Block::Image(image) => (&image.source, self.image_bytes),
-            Block::Video(video) => (&video.source, self.video_bytes),
+        const IMAGE_ADVICE: &str = "shrink the image, since the limit holds for a URL too";
+        const VIDEO_ADVICE: &str = "shrink the video, or upload it to MiniMax's file store and \
+            pass its mm_file:// address, since the limit holds for any other URL too";
+
+        let (source, most, advice) = match block {
+            Block::Image(image) => (&image.source, self.image_bytes, IMAGE_ADVICE),
+            Block::Video(video) => (&video.source, self.video_bytes, VIDEO_ADVICE),
+            Block::Document(document) => {
+                if matches!(&document.source, Source::Text(text) if !text.data.is_utf8()) {
+                    let problem = "a text document must be UTF-8; convert it".to_owned();
+                    return Err(InvalidRequest::new(&format_args!("{at}.source.data"), problem));
+                }
+                return Ok(());
+            }
             Block::ToolResult(result) => {
                 return result.content.iter().try_for_each(|inner| self.check_content(at, inner));
             }
@@ -93,7 +117,12 @@ impl ModelLimits {
             _ => return Ok(()),
         };
         if let Source::Base64(inline) = source {
-            at_most(&format_args!("{at}.source.data"), inline.data.file_len() as u64, most)?;
+            at_most(
+                &format_args!("{at}.source.data"),
+                inline.data.file_len() as u64,
+                most,
+                advice,
+            )?;
         }
         match source {
             Source::Base64(InlineSource { fps, .. }) | Source::Url(UrlSource { fps, .. }) => {
@@ -140,6 +169,9 @@ impl Request {
         )?;
         let effort = self.output_config.as_ref().and_then(|config| config.effort.as_ref());
         one_of("output_config.effort", effort, limits.effort)?;
+        if limits.plain_tool_names {
+            check_tool_names(self.tools.as_deref().unwrap_or_default())?;
+        }
         for (n, turn) in self.messages.iter().enumerate() {
             limits.check_content(&format_args!("messages[{n}]"), &turn.content)?;
         }
@@ -176,6 +208,20 @@ impl Display for InvalidRequest {
 }
 
 impl std::error::Error for InvalidRequest {}
+
+fn check_tool_names(tools: &[Tool]) -> Result<(), InvalidRequest> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    for (n, Tool { kind, name, .. }) in tools.iter().enumerate() {
+        // The server's own tools have their own rules, and some have no name.
+        let is_ours = matches!(kind.as_deref(), None | Some("custom"));
+        if is_ours && !((1..=64).contains(&name.len()) && name.bytes().all(is_allowed)) {
+            let problem =
+                format!("{name:?} is not 1 to 64 of a-z, A-Z, 0-9, _ and -; rename the tool");
+            return Err(InvalidRequest::new(&format_args!("tools[{n}].name"), problem));
+        }
+    }
+    Ok(())
+}
 
 fn check_calls(turns: &[Turn]) -> Result<(), InvalidRequest> {
     let fail =
@@ -263,12 +309,12 @@ fn one_of<T: PartialEq + Display>(
     }
 }
 
-fn at_most(field: &dyn Display, bytes: u64, most: u64) -> Result<(), InvalidRequest> {
+fn at_most(field: &dyn Display, bytes: u64, most: u64, advice: &str) -> Result<(), InvalidRequest> {
     if bytes <= most {
         return Ok(());
     }
     let problem = format!(
-        "{bytes} bytes is over this model's limit of {} MiB; shrink the media, or upload it and pass its URL",
+        "{bytes} bytes is over this model's limit of {} MiB; {advice}",
         most as f64 / f64::from(1 << 20)
     );
     Err(InvalidRequest::new(field, problem))

@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
 
 use crate::wire::{
-    Context, Members, Object, Sink, Spelling, Tagged, object, read_nullable, read_tagged, record,
+    Context, FieldPresence, Members, Object, Sink, Tagged, object, read_nullable, read_tagged,
+    record,
 };
 use crate::{Citation, Extra, Unknown};
 
@@ -15,7 +16,7 @@ record! {
     /// The fields of a `content_block_delta` event.
     pub struct BlockDelta<'a> {
         /// The block's key in this stream. It need not be its position.
-        pub index: u64 = Required("index"),
+        pub index: u64 = Lenient("index"),
         /// What is new.
         pub delta: Delta<'a> = Required("delta"),
     }
@@ -25,13 +26,14 @@ impl<'a> BlockDelta<'a> {
     /// A delta for the block with this index.
     #[inline]
     pub fn new(index: u64, delta: Delta<'a>) -> Self {
-        Self { index, delta, extra: Extra::new(), spelling: Spelling::default() }
+        Self { index, delta, extra: Extra::new(), presence: FieldPresence::default() }
     }
 
     /// The same delta, borrowing nothing.
     #[inline]
     pub fn into_owned(self) -> BlockDelta<'static> {
-        BlockDelta { extra: self.extra, ..BlockDelta::new(self.index, self.delta.into_owned()) }
+        let Self { index, delta, extra, presence } = self;
+        BlockDelta { index, delta: delta.into_owned(), extra, presence }
     }
 }
 
@@ -195,9 +197,10 @@ impl<'a> Piece<'a> {
         if name != key {
             return self.extra.set(name, value, cx);
         }
-        self.text = match cx.keep_escapes {
-            true => Cow::Borrowed(between_quotes(<&RawValue>::deserialize(value)?.get())?),
-            false => read_nullable(value, cx)?.unwrap_or_default(),
+        self.text = if cx.keep_escapes {
+            Cow::Borrowed(between_quotes(<&RawValue>::deserialize(value)?.get())?)
+        } else {
+            read_nullable(value, cx)?.unwrap_or_default()
         };
         Ok(())
     }
@@ -212,7 +215,7 @@ fn between_quotes<E: Error>(json: &str) -> Result<&str, E> {
     match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(escaped) => Ok(escaped),
         None if json == "null" => Ok(""),
-        None => Err(E::custom(format_args!("invalid type: {json:.40}, expected a string"))),
+        None => Err(E::custom("invalid type, expected a string")),
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Deserializer;
 
+use crate::wire::lenient::optional_counters;
 use crate::wire::{
     Context, Members, Object, Sink, Tagged, Write, Writer, object, parse, read_tagged, record,
     to_json,
@@ -48,39 +49,27 @@ impl<'a> Event<'a> {
     ///
     /// Fails on invalid JSON, and names a field that is missing or of the wrong type.
     pub fn from_json(data: &'a str) -> Result<Self, ParseError> {
-        Self::parse(None, data, Context::default())
+        Self::parse(None, data, &mut Context::default())
     }
 
-    /// Reads an SSE frame, for a decoder that does its own unescaping.
-    ///
-    /// As [`from_json`](Self::from_json), but the frame's `name` stands in for a missing `type`,
-    /// and a [`Piece`](crate::Piece)'s text is the slice of `data` between its quotes, escapes and
-    /// all. A piece that was `null` or absent is empty, and does not point into `data`.
-    ///
-    /// # Errors
-    ///
-    /// As `from_json`, except that a piece may hold half of a surrogate pair. It also fails as
-    /// soon as it has met more than `most_items` blocks and citations.
-    pub fn from_frame_escaped(
+    /// The `name` of an SSE frame stands in for a missing `type`.
+    pub(crate) fn parse(
         name: Option<&str>,
         data: &'a str,
-        most_items: usize,
+        cx: &mut Context,
     ) -> Result<Self, ParseError> {
-        let mut cx = Context::within(most_items);
-        cx.keep_escapes = true;
-        Self::parse(name, data, cx)
-    }
-
-    fn parse(name: Option<&str>, data: &'a str, mut cx: Context) -> Result<Self, ParseError> {
         cx.in_event = true;
-        match parse(data, cx, |de, cx| read_tagged(de, cx, name.or(Some("")))) {
-            Ok(Self::Unknown(_)) if name == Some("error") => {
-                Ok(Self::Error(ApiError::new(None, data)))
-            }
-            Ok(event) if event.reports_failure() => Ok(Self::Error(ApiError::new(None, data))),
-            Ok(event) => Ok(event),
-            Err(error) => ApiError::in_body(data).map(Self::Error).ok_or(error),
+        let event: Self = match parse(data, cx, |de, cx| read_tagged(de, cx, name.or(Some("")))) {
+            Ok(event) => event,
+            Err(error) => return ApiError::in_body(data).map(Self::Error).ok_or(error),
+        };
+        let is_named_error = name == Some("error") && matches!(event, Self::Unknown(_));
+        if !is_named_error && !event.reports_failure() {
+            return Ok(event);
         }
+        // The error keeps a copy of every member, so this one goes first.
+        drop(event);
+        Ok(Self::Error(ApiError::new(None, data)))
     }
 
     fn reports_failure(&self) -> bool {
@@ -115,6 +104,41 @@ impl<'a> Event<'a> {
         }
     }
 
+    /// The index of the block that this event is about.
+    ///
+    /// It is `None` for other events, and if the server left it out: the `index` field is then 0.
+    /// `flashwire-decode` works out a missing index before it hands out the event.
+    #[inline]
+    pub fn index(&self) -> Option<u64> {
+        let (index, was_left_out) = match self {
+            Self::BlockStart(event) => (event.index, event.was_left_out("index")),
+            Self::BlockDelta(event) => (event.index, event.was_left_out("index")),
+            Self::BlockStop(event) => (event.index, event.was_left_out("index")),
+            _ => return None,
+        };
+        (index != 0 || !was_left_out).then_some(index)
+    }
+
+    /// Sets the index of an event that is about a block. Other events stay as they are.
+    pub fn set_index(&mut self, index: u64) {
+        match self {
+            Self::BlockStart(event) => {
+                let event = Arc::make_mut(event);
+                event.index = index;
+                event.mark_present("index");
+            }
+            Self::BlockDelta(event) => {
+                event.index = index;
+                event.mark_present("index");
+            }
+            Self::BlockStop(event) => {
+                event.index = index;
+                event.mark_present("index");
+            }
+            _ => {}
+        }
+    }
+
     /// The text that this event adds to the answer.
     ///
     /// That is a text delta's, or the text that a block or the message already has at its start.
@@ -122,7 +146,7 @@ impl<'a> Event<'a> {
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::BlockDelta(BlockDelta { delta: Delta::Text(piece), .. }) => Some(&piece.text),
-            Self::MessageStart(start) => start.joined()[0],
+            Self::MessageStart(start) => start.joined(Block::as_text),
             Self::BlockStart(start) => {
                 start.content_block.as_text().filter(|text| !text.is_empty())
             }
@@ -135,11 +159,10 @@ impl<'a> Event<'a> {
     pub fn thinking(&self) -> Option<&str> {
         match self {
             Self::BlockDelta(BlockDelta { delta: Delta::Thinking(piece), .. }) => Some(&piece.text),
-            Self::MessageStart(start) => start.joined()[1],
-            Self::BlockStart(start) => match &start.content_block {
-                Block::Thinking(block) if !block.thinking.is_empty() => Some(&block.thinking),
-                _ => None,
-            },
+            Self::MessageStart(start) => start.joined(Block::as_thinking),
+            Self::BlockStart(start) => {
+                start.content_block.as_thinking().filter(|text| !text.is_empty())
+            }
             _ => None,
         }
     }
@@ -250,10 +273,10 @@ impl Members for Event<'_> {
 
 object!(Event<'a>, |de, cx| {
     let event: Event<'a> = read_tagged(de, cx, Some(""))?;
-    Ok(match event.reports_failure() {
-        true => Event::Error(ApiError::new(None, &event.to_json())),
-        false => event,
-    })
+    if event.reports_failure() {
+        return Ok(Event::Error(ApiError::new(None, &event.to_json())));
+    }
+    Ok(event)
 });
 
 record! {
@@ -262,29 +285,47 @@ record! {
         /// The reply so far, usually with no content and placeholders for its usage.
         pub message: Message = Required("message"),
     }
-    private joined: Joined;
+    private joined: JoinedText;
 }
 
 impl MessageStart {
-    /// The text and the thinking that the message begins with.
+    /// The text that `part` finds in the blocks that the message begins with.
     #[cold]
-    fn joined(&self) -> [Option<&str>; 2] {
-        let parts = self.joined.0.get_or_init(|| [self.message.text(), self.message.thinking()]);
-        parts.each_ref().map(|part| Some(part.as_str()).filter(|part| !part.is_empty()))
+    fn joined(&self, part: fn(&Block) -> Option<&str>) -> Option<&str> {
+        let mut parts = self.message.content.iter().filter_map(part).filter(|it| !it.is_empty());
+        if parts.clone().nth(1).is_none() {
+            return parts.next();
+        }
+        Some(self.joined.keep(parts.collect()))
     }
 }
 
 /// Keeps several blocks' text in one piece, for an event to lend out. It is no part of the value.
+///
+/// It is a list, because the message may be edited between two loans and an entry cannot be replaced.
 #[derive(Default)]
-pub(crate) struct Joined(OnceLock<[String; 2]>);
+pub(crate) struct JoinedText(OnceLock<Box<(String, Self)>>);
 
-impl Clone for Joined {
+impl JoinedText {
+    fn keep(&self, text: String) -> &str {
+        let mut list = self;
+        loop {
+            let (kept, rest) = &**list.0.get_or_init(|| Box::new((text.clone(), Self::default())));
+            if *kept == text {
+                return kept;
+            }
+            list = rest;
+        }
+    }
+}
+
+impl Clone for JoinedText {
     fn clone(&self) -> Self {
         Self::default()
     }
 }
 
-impl PartialEq for Joined {
+impl PartialEq for JoinedText {
     fn eq(&self, _: &Self) -> bool {
         true
     }
@@ -294,7 +335,7 @@ record! {
     /// The fields of a `content_block_start` event.
     pub struct BlockStart {
         /// The block's key in this stream. It need not be its position.
-        pub index: u64 = Required("index"),
+        pub index: u64 = Lenient("index"),
         /// The block so far.
         pub content_block: Block = Required("content_block"),
     }
@@ -304,7 +345,14 @@ record! {
     /// The fields of a `content_block_stop` event.
     pub struct BlockStop {
         /// The block's key in this stream.
-        pub index: u64 = Required("index"),
+        pub index: u64 = Lenient("index"),
+    }
+}
+
+impl BlockStop {
+    /// Whether the server says that the block broke off, with `"incomplete":true`.
+    pub fn is_incomplete(&self) -> bool {
+        self.extra.peek("incomplete").as_str() == "true"
     }
 }
 
@@ -314,14 +362,14 @@ record! {
         /// The fields of the message that changed.
         pub delta: MessageChanges = Lenient("delta"),
         /// The usage so far.
-        pub usage: Option<Usage> = Optional("usage"),
+        pub usage: Option<Usage> = Optional("usage") by optional_counters,
     }
 }
 
 impl MessageDelta {
     /// The stop reason, from inside the `delta` or from beside it. An empty name is no reason.
     pub fn stop_reason(&self) -> Option<StopReason> {
-        let beside = || self.extra.get("stop_reason")?.deserialize_into().ok();
+        let beside = || self.extra.peek("stop_reason").text().map(|name| (*name).into());
         self.delta.stop_reason.clone().or_else(beside).filter(|reason| !reason.as_str().is_empty())
     }
 }
@@ -334,6 +382,6 @@ record! {
         /// The stop sequence that it met.
         pub stop_sequence: Option<String> = Optional("stop_sequence"),
         /// The usage so far, from a server that puts it here and not beside the `delta`.
-        pub usage: Option<Usage> = Optional("usage"),
+        pub usage: Option<Usage> = Optional("usage") by optional_counters,
     }
 }

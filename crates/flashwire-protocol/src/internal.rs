@@ -1,7 +1,83 @@
 //! What `flashwire-decode` needs beyond the documented API. Any release may change it.
 
+use std::borrow::Cow;
+
 use crate::json::Peek;
 pub use crate::json::replace_lone_surrogates;
+pub use crate::replay::{block_events, closing_event, opening_event};
+use crate::wire::{Context, Read, lenient, parse};
+use crate::{Block, Event, Extra, Message, ParseError, Usage};
+
+/// A value that was read from a server.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Parsed<T> {
+    /// The value.
+    pub value: T,
+    /// Whether a count of tokens in it was not a plain whole number.
+    pub has_odd_counter: bool,
+}
+
+/// Reads the data of an SSE frame, whose `name` stands in for a missing `type`.
+///
+/// A [`Piece`](crate::Piece)'s text is the slice of `data` between its quotes, escapes and all. A
+/// piece that was `null` or absent is empty, and does not point into `data`.
+pub fn read_escaped_event<'a>(
+    name: Option<&str>,
+    data: &'a str,
+    most_blocks: usize,
+) -> Result<Parsed<Event<'a>>, ParseError> {
+    let mut cx = Context::with_limits(data.len(), most_blocks);
+    cx.keep_escapes = true;
+    let value = Event::parse(name, data, &mut cx)?;
+    if let Event::MessageStop(members) = &value {
+        read_usage_in(members, &mut cx);
+    }
+    Ok(Parsed { value, has_odd_counter: cx.met_odd_counter })
+}
+
+/// Reads a JSON body, and fails as soon as it has met too many blocks.
+pub fn read_message(text: &str, most_blocks: usize) -> Result<Parsed<Message>, ParseError> {
+    let mut cx = Context::with_limits(text.len(), most_blocks);
+    let value = parse(text, &mut cx, |de, cx| Message::read(de, cx))?;
+    Ok(Parsed { value, has_odd_counter: cx.met_odd_counter })
+}
+
+/// The usage that a `message_delta` or a `message_stop` reports, in the order in which it applies.
+pub fn usage_reports<'e>(event: &'e Event<'_>) -> impl Iterator<Item = Cow<'e, Usage>> {
+    let reports = match event {
+        Event::MessageDelta(it) => {
+            [&it.delta.usage, &it.usage].map(|it| it.as_ref().map(Cow::Borrowed))
+        }
+        Event::MessageStop(it) => {
+            [read_usage_in(it, &mut Context::default()).map(Cow::Owned), None]
+        }
+        _ => [None, None],
+    };
+    reports.into_iter().flatten()
+}
+
+fn read_usage_in(members: &Extra, cx: &mut Context) -> Option<Usage> {
+    parse(members.get("usage")?.as_str(), cx, |de, cx| lenient::counters(de, cx)).ok()?
+}
+
+/// Has `content`, `usage`, `text`, `thinking` and `input` written as empty values where the server
+/// gave `null` or nothing.
+pub fn write_empty_fields(message: &mut Message) {
+    message.mark_present("content");
+    message.mark_present("usage");
+    message.content.iter_mut().for_each(Block::write_empty_fields);
+}
+
+/// Whether the stop reason, or the lack of one, leaves open that the last block is unfinished.
+pub fn may_end_midway(message: &Message) -> bool {
+    message.may_end_midway()
+}
+
+/// Whether JSON text is `null`, `false`, `0` or `""`, or holds only such values.
+pub fn says_nothing(json: &str) -> bool {
+    Peek::new(json).says_nothing()
+}
 
 /// Whether an event or a body holds content, or counts output tokens outside a `message_start`.
 ///

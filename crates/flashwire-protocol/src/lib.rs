@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod answer;
 mod block;
 mod check;
 mod delta;
@@ -15,11 +16,13 @@ mod media;
 mod message;
 mod replay;
 mod request;
+mod scrub;
 mod settings;
 mod turn;
 mod usage;
 mod wire;
 
+pub use answer::{CutShort, StopReason};
 pub use block::{
     Block, Citation, Document, IncompleteToolUse, RedactedThinking, Text, Thinking, ToolResult,
     ToolUse, Unknown,
@@ -30,9 +33,9 @@ pub use encoded::{Chunks, Encoded};
 pub use error::{ApiError, ErrorKind};
 pub use event::{BlockStart, BlockStop, Event, MessageChanges, MessageDelta, MessageStart};
 pub use extra::Extra;
-pub use json::Json;
+pub use json::{Json, JsonRef};
 pub use media::{ContentSource, Data, Detail, FileSource, InlineSource, Media, Source, UrlSource};
-pub use message::{BaseResp, CutShort, Message, StopReason};
+pub use message::{BaseResp, Message};
 pub use request::Request;
 pub use settings::{
     CacheControl, Effort, Metadata, Number, OutputConfig, OutputFormat, ThinkingConfig,
@@ -44,3 +47,6 @@ pub use wire::{MAX_DEPTH, ParseError};
 
 /// The name of MiniMax-M3.1-Flash, for [`Request::new`].
 pub const MINIMAX_M3_1_FLASH: &str = "MiniMax-M3.1-Flash";
+
+/// The name of MiniMax-M3, for [`Request::new`].
+pub const MINIMAX_M3: &str = "MiniMax-M3";

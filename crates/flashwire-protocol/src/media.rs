@@ -32,8 +32,8 @@ tagged! {
         Url(UrlSource) = "url",
         /// In the provider's file store.
         File(FileSource) = "file",
-        /// In the request, as plain text.
-        Text(InlineSource) = "text",
+        /// In the request, as plain text. Data from bytes is read as UTF-8, and not sent as base64.
+        Text(InlineSource) = "text" via InlineSource::as_plain_text,
         /// In the request, as blocks.
         Content(ContentSource) = "content",
     }
@@ -43,6 +43,12 @@ impl Source {
     /// Media that travels in the request.
     pub fn base64(media_type: impl Into<String>, data: Data) -> Self {
         Self::Base64(InlineSource { media_type: media_type.into(), data, ..Default::default() })
+    }
+
+    /// A text document that travels in the request.
+    pub fn text(text: impl Into<String>) -> Self {
+        let (media_type, data) = ("text/plain".to_owned(), Data::from_text(text));
+        Self::Text(InlineSource { media_type, data, ..Default::default() })
     }
 
     /// Media that the server fetches.
@@ -103,6 +109,14 @@ record! {
         pub fps: Option<Number> = Optional("fps"),
         /// A cap on the longer side of an image or frame.
         pub max_long_side_pixel: Option<u64> = Optional("max_long_side_pixel"),
+    }
+}
+
+impl InlineSource {
+    fn as_plain_text(&self) -> Self {
+        let Repr::Bytes(bytes) = &self.data.0 else { return self.clone() };
+        let text = String::from_utf8_lossy(bytes);
+        Self { data: Data::from_text(text.trim_start_matches('\u{feff}')), ..self.clone() }
     }
 }
 
@@ -185,6 +199,10 @@ impl Data {
             Repr::Bytes(bytes) => bytes.len(),
             Repr::Text(text) => text.trim_end_matches('=').len() * 3 / 4,
         }
+    }
+
+    pub(crate) fn is_utf8(&self) -> bool {
+        !matches!(&self.0, Repr::Bytes(bytes) if str::from_utf8(bytes).is_err())
     }
 
     fn needs_escapes(&self) -> bool {

@@ -1,9 +1,10 @@
 //! The model's reply.
 
-use std::fmt;
+use serde::Deserializer;
 
-use crate::wire::{Context, Read, json_text, names, parse, record, set_raw};
-use crate::{Block, MessageDelta, ParseError, Role, ToolUse, Turn, Usage};
+use crate::wire::lenient::{counters, status_code};
+use crate::wire::{Context, Item, json_text, read_vec, record, set_raw};
+use crate::{Block, CutShort, MessageDelta, ParseError, Role, StopReason, ToolUse, Turn, Usage};
 
 record! {
     /// The model's reply.
@@ -17,13 +18,13 @@ record! {
         /// The model that answered, which is not always the one that was asked for.
         pub model: String = Lenient("model"),
         /// Thinking, text and tool calls, in order.
-        pub content: Vec<Block> = Lenient("content"),
+        pub content: Vec<Block> = Lenient("content") by read_content,
         /// Why the model stopped.
         pub stop_reason: Option<StopReason> = Optional("stop_reason"),
         /// The stop sequence that it met.
         pub stop_sequence: Option<String> = Optional("stop_sequence"),
         /// The tokens that it used.
-        pub usage: Usage = Lenient("usage"),
+        pub usage: Usage = Lenient("usage") by counters,
         /// MiniMax's status.
         pub base_resp: Option<BaseResp> = Optional("base_resp"),
     }
@@ -35,28 +36,19 @@ impl Message {
         Self { id: id.into(), kind: "message".to_owned(), model: model.into(), ..Self::default() }
     }
 
-    /// As [`from_json`](Self::from_json), for text from a server that is not trusted.
+    /// The text of a reply that answers. It is empty if the answer is a call.
     ///
     /// # Errors
     ///
-    /// Also fails as soon as it has met more than `most_items` blocks and citations.
-    pub fn from_json_within(text: &str, most_items: usize) -> Result<Self, ParseError> {
-        parse(text, Context::within(most_items), |de, cx| Self::read(de, cx))
-    }
-
-    /// The text of a reply that the model finished.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the budget, the context window, a refusal or the server cut the reply short.
-    /// [`text`](Self::text) gives what came all the same.
+    /// Fails, by the rule of [`CutShort::of`], if the reply was stopped early, has no stop reason,
+    /// or has neither text nor a call. [`text`](Self::text) gives what came all the same.
     pub fn answer(&self) -> Result<String, CutShort> {
         self.cut_short().map_or_else(|| Ok(self.text()), Err)
     }
 
     /// Why [`answer`](Self::answer) would fail, if it would. This joins no text.
     pub fn cut_short(&self) -> Option<CutShort> {
-        self.stop_reason.as_ref()?.check().err()
+        CutShort::of(self.stop_reason.as_ref(), &self.content)
     }
 
     /// All of the text, joined, whether or not the model finished.
@@ -66,11 +58,7 @@ impl Message {
 
     /// All of the reasoning, joined.
     pub fn thinking(&self) -> String {
-        let thoughts = self.content.iter().filter_map(|block| match block {
-            Block::Thinking(thought) => Some(thought.thinking.as_str()),
-            _ => None,
-        });
-        thoughts.collect()
+        self.content.iter().filter_map(Block::as_thinking).collect()
     }
 
     /// The calls that the client can run. Go by these, not by the stop reason, which some servers
@@ -82,29 +70,31 @@ impl Message {
         })
     }
 
-    /// The reply as a turn of the history, or `None` if it holds nothing to send back.
+    /// The reply as a turn of the history, or `None` if it holds nothing but thinking to send back.
     ///
-    /// Thinking, signatures and unknown blocks are unchanged. Empty text blocks, which servers
-    /// refuse, are left out. An incomplete call becomes a `tool_use` whose input is
-    /// `{"incomplete_json": RAW}`: answer it with [`Block::tool_error`], and never run it.
+    /// Thinking, signatures and unknown blocks are unchanged. What servers refuse is left out:
+    /// blank text blocks, and thinking in which the reply was cut off. An incomplete call becomes a
+    /// `tool_use` whose input is `{"incomplete_json": RAW}`. It is marked as a
+    /// [stand-in](ToolUse::is_stand_in): answer it with [`Block::tool_error`], and never run it.
     pub fn to_turn(&self) -> Option<Turn> {
-        let kept = self.content.iter().filter(|block| block.as_text() != Some(""));
+        let last_word =
+            self.content.iter().rposition(|it| !it.is_thinking() && !it.is_blank_text())?;
+        let end = if self.may_end_midway() { last_word + 1 } else { self.content.len() };
+        let kept = self.content[..end].iter().filter(|block| !block.is_blank_text());
         let mut blocks: Vec<Block> = kept
             .map(|block| match block {
                 Block::IncompleteToolUse(call) => Block::ToolUse(call.wrapped()),
                 whole => whole.clone(),
             })
             .collect();
-        blocks.iter_mut().for_each(Block::spell_out);
-        (!blocks.is_empty()).then(|| Turn::assistant(blocks))
+        blocks.iter_mut().for_each(Block::write_empty_fields);
+        Some(Turn::assistant(blocks))
     }
 
-    /// Has `content`, `usage`, `text`, `thinking` and `input` written as empty values where the
-    /// server gave `null` or nothing. A decoder does this last.
-    pub fn spell_out(&mut self) {
-        self.spell_out_member("content");
-        self.spell_out_member("usage");
-        self.content.iter_mut().for_each(Block::spell_out);
+    /// Whether the last block may be unfinished. A server pauses only between blocks.
+    pub(crate) fn may_end_midway(&self) -> bool {
+        let reason = self.stop_reason.as_ref().filter(|reason| !reason.as_str().is_empty());
+        reason.is_none_or(|reason| reason.cuts_short() && !reason.is_pause())
     }
 
     /// Lays a `message_delta`'s fields, from inside its `delta` and from beside it, over the message.
@@ -132,92 +122,18 @@ impl Message {
 
 json_text!(Message);
 
-names! {
-    /// Why the model stopped.
-    pub enum StopReason {
-        /// It finished.
-        EndTurn = "end_turn",
-        /// It used up `max_tokens`.
-        MaxTokens = "max_tokens",
-        /// It called tools, and waits for their results.
-        ToolUse = "tool_use",
-        /// It met one of the `stop_sequences`.
-        StopSequence = "stop_sequence",
-        /// The server paused a long turn. Send the reply back to go on.
-        PauseTurn = "pause_turn",
-        /// It declined.
-        Refusal = "refusal",
-        /// It filled the context window.
-        ContextWindowExceeded = "model_context_window_exceeded",
-        /// The server paused to summarise the history. Send the reply back to go on.
-        Compaction = "compaction",
-        /// The server's own time limit passed.
-        ServerTimeout = "server_timeout",
-        /// The reply left its schema. It is to be discarded, and its calls not run.
-        SchemaEnforcementFailed = "schema_enforcement_failed",
-    }
+fn read_content<'a, D: Deserializer<'a>>(
+    de: D,
+    cx: &mut Context,
+) -> Result<Option<Vec<Block>>, D::Error> {
+    read_vec(de, cx, Item::Block)
 }
-
-impl StopReason {
-    /// Whether the server wants the reply sent back, so that it can go on.
-    pub fn is_pause(&self) -> bool {
-        matches!(self, Self::PauseTurn | Self::Compaction)
-    }
-
-    /// Checks that the model stopped of its own accord.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the budget, the context window, a refusal or the server stopped it.
-    pub fn check(&self) -> Result<(), CutShort> {
-        self.why_cut_short().map_or(Ok(()), |_| Err(CutShort(self.clone())))
-    }
-
-    fn why_cut_short(&self) -> Option<&'static str> {
-        const BUDGET: &str = "the token budget ran out; raise max_tokens or lower the effort";
-
-        Some(match self {
-            Self::MaxTokens => BUDGET,
-            Self::Refusal => "the model declined to go on",
-            Self::ContextWindowExceeded => "the context window is full; shorten the history",
-            Self::ServerTimeout => "the server's time limit passed",
-            Self::SchemaEnforcementFailed => "the server could not keep the reply to the schema",
-            _ if self.is_pause() => "the server paused the turn; send the reply back to go on",
-            // Gateways pass on the names that other protocols have for the same things.
-            Self::Other(name) if name == "length" => BUDGET,
-            Self::Other(name) if matches!(&**name, "content_filter" | "sensitive" | "error") => {
-                "the server stopped the model"
-            }
-            _ => return None,
-        })
-    }
-}
-
-/// A reply that stopped before the model had finished its answer.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CutShort(StopReason);
-
-impl CutShort {
-    /// Why it stopped.
-    pub fn reason(&self) -> &StopReason {
-        &self.0
-    }
-}
-
-impl fmt::Display for CutShort {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let why = self.0.why_cut_short().unwrap_or_default();
-        write!(f, "the answer was cut short ({}): {why}", self.0)
-    }
-}
-
-impl std::error::Error for CutShort {}
 
 record! {
     /// MiniMax's status, which can report a failure under HTTP 200.
     pub struct BaseResp {
         /// 0 for success.
-        pub status_code: i64 = Lenient("status_code"),
+        pub status_code: i64 = Lenient("status_code") by status_code,
         /// What went wrong.
         pub status_msg: String = Lenient("status_msg"),
     }

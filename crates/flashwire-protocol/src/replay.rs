@@ -4,49 +4,71 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::{
-    Block, BlockDelta, BlockStart, BlockStop, CitationsDelta, Delta, Event, Extra, Json, Message,
-    MessageChanges, MessageDelta, MessageStart, Piece, Text, Thinking, ToolUse, Usage,
+    Block, BlockDelta, BlockStart, BlockStop, CitationsDelta, Delta, Event, Extra, Json, JsonRef,
+    Message, MessageChanges, MessageDelta, MessageStart, Piece, Text, Thinking, ToolUse, Usage,
 };
 
 impl Message {
     /// The events that stream this message, from `message_start` to `message_stop`.
     ///
     /// Text, thinking and tool input come in deltas of `delta_len` bytes, rounded up to a whole
-    /// character; `usize::MAX` gives one delta each. An incomplete call gives back its raw input.
+    /// character; `usize::MAX` gives one delta each. An incomplete call gives back its raw input,
+    /// and its stop says `"incomplete":true` if that input could pass for whole.
     /// The usage comes in the `message_delta`.
     pub fn to_events(&self, delta_len: usize) -> Vec<Event<'_>> {
-        let opening = Self {
-            id: self.id.clone(),
-            kind: self.kind.clone(),
-            role: self.role.clone(),
-            model: self.model.clone(),
-            content: Vec::new(),
-            stop_reason: None,
-            stop_sequence: None,
-            usage: Usage::default(),
-            base_resp: self.base_resp.clone(),
-            extra: self.extra.clone(),
-            spelling: self.spelling,
-        };
-        let start = MessageStart { message: opening, ..Default::default() };
-        let mut events = vec![Event::MessageStart(Arc::new(start))];
-        for (index, block) in (0..).zip(&self.content) {
-            let (content_block, deltas) = split(block, delta_len);
-            let start = BlockStart { index, content_block, ..Default::default() };
-            events.push(Event::BlockStart(Arc::new(start)));
-            let grow = |delta| Event::BlockDelta(BlockDelta::new(index, delta));
-            events.extend(deltas.into_iter().map(grow));
-            events.push(Event::BlockStop(BlockStop { index, ..Default::default() }));
-        }
-        let delta = MessageChanges {
-            stop_reason: self.stop_reason.clone(),
-            stop_sequence: self.stop_sequence.clone(),
-            ..Default::default()
-        };
-        let ending = MessageDelta { delta, usage: Some(self.usage.clone()), ..Default::default() };
-        events.extend([Event::MessageDelta(Arc::new(ending)), Event::MessageStop(Extra::new())]);
-        events
+        let blocks = (0..).zip(&self.content);
+        let blocks = blocks.flat_map(|(index, block)| block_events(index, block, delta_len));
+        let ending = [closing_event(self), Event::MessageStop(Extra::new())];
+        [opening_event(self)].into_iter().chain(blocks).chain(ending).collect()
     }
+}
+
+/// The `message_start` of a whole message.
+pub fn opening_event(message: &Message) -> Event<'static> {
+    let message = Message {
+        id: message.id.clone(),
+        kind: message.kind.clone(),
+        role: message.role.clone(),
+        model: message.model.clone(),
+        content: Vec::new(),
+        stop_reason: None,
+        stop_sequence: None,
+        usage: Usage::default(),
+        base_resp: message.base_resp.clone(),
+        extra: message.extra.clone(),
+        presence: message.presence,
+    };
+    Event::MessageStart(Arc::new(MessageStart { message, ..Default::default() }))
+}
+
+/// The start, the deltas and the stop of a whole block.
+pub fn block_events(
+    index: u64,
+    block: &Block,
+    delta_len: usize,
+) -> impl Iterator<Item = Event<'_>> {
+    let (content_block, deltas) = split(block, delta_len);
+    let start = BlockStart { index, content_block, ..Default::default() };
+    let mut stop = BlockStop { index, ..Default::default() };
+    // Input that is empty or closed does not show by itself that the call is incomplete.
+    if let Block::IncompleteToolUse(call) = block
+        && matches!(call.partial_json.trim_end().chars().last(), None | Some('}' | '"'))
+    {
+        stop.extra.put("incomplete", JsonRef("true"));
+    }
+    let deltas = deltas.into_iter().map(move |it| Event::BlockDelta(BlockDelta::new(index, it)));
+    [Event::BlockStart(Arc::new(start))].into_iter().chain(deltas).chain([Event::BlockStop(stop)])
+}
+
+/// The `message_delta` of a whole message.
+pub fn closing_event(message: &Message) -> Event<'static> {
+    let delta = MessageChanges {
+        stop_reason: message.stop_reason.clone(),
+        stop_sequence: message.stop_sequence.clone(),
+        ..Default::default()
+    };
+    let usage = Some(message.usage.clone());
+    Event::MessageDelta(Arc::new(MessageDelta { delta, usage, ..Default::default() }))
 }
 
 /// A block as it is at its start, and the deltas that complete it.
@@ -64,7 +86,7 @@ fn split(block: &Block, delta_len: usize) -> (Block, Vec<Delta<'_>>) {
                 citations: block.citations.as_ref().map(|_| Vec::new()),
                 cache_control: block.cache_control.clone(),
                 extra: block.extra.clone(),
-                spelling: block.spelling,
+                presence: block.presence,
             };
             let text = pieces(&block.text, delta_len).map(Delta::Text);
             (Block::Text(opening), citations.chain(text).collect())

@@ -225,9 +225,10 @@ impl fmt::Debug for Number {
 
 impl Serialize for Number {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.integer {
-            true => serializer.serialize_i64(self.value as i64),
-            false => serializer.serialize_f64(self.value),
+        if self.integer {
+            serializer.serialize_i64(self.value as i64)
+        } else {
+            serializer.serialize_f64(self.value)
         }
     }
 }
@@ -246,7 +247,7 @@ impl<'a> Read<'a> for Number {
             Ok(value) if value.is_finite() => {
                 Ok(Self { value, integer: text.parse::<i32>().is_ok() })
             }
-            _ => Err(Error::custom(format_args!("invalid value: {text:.40}, expected a number"))),
+            _ => Err(Error::custom("invalid type, expected a number")),
         }
     }
 }

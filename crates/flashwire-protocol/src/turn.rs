@@ -6,7 +6,9 @@ use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
 
 use crate::Block;
-use crate::wire::{Context, Read, Write, Writer, deserialize, json_text, names, read_seq, record};
+use crate::wire::{
+    Context, Item, Read, Write, Writer, deserialize, json_text, names, read_seq, record,
+};
 
 record! {
     /// One entry of a request's `messages`.
@@ -163,7 +165,7 @@ impl<'a> Read<'a> for Content {
             }
 
             fn visit_seq<A: SeqAccess<'a>>(self, seq: A) -> Result<Content, A::Error> {
-                read_seq(seq, self.0).map(Content::Blocks)
+                read_seq(seq, self.0, Item::Other).map(Content::Blocks)
             }
         }
 

@@ -149,7 +149,7 @@ async fn watch(client: &Client, request: &Request, out: &mut Stdout) -> Result<R
 fn expect_finished(reply: &Reply) -> Result {
     let Some(cut) = reply.cut_short() else { return Ok(()) };
     let error = match cut.reason() {
-        StopReason::MaxTokens => Error::new(
+        Some(StopReason::MaxTokens) => Error::new(
             ErrorKind::Truncated,
             "the token budget ran out before the answer was finished; raise --max-tokens, or lower --effort",
         ),

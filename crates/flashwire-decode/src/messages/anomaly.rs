@@ -14,7 +14,7 @@ pub enum Anomaly {
     LoneSurrogate,
     /// A delta of an unknown type changed no block.
     UnknownDelta {
-        /// Its `type`, cut to 64 characters.
+        /// Its `type`, cut to 64 bytes at the end of a word.
         kind: String,
     },
     /// A block began at an index that was in use, and became a new block.
@@ -37,11 +37,42 @@ pub enum Anomaly {
         /// The call's position in the message's content.
         block: usize,
     },
+    /// A tool's input was a string that held one JSON object, and became that object.
+    ToolInputAsString {
+        /// The call's position in the message's content.
+        block: usize,
+    },
+    /// A call had the id, the name and the input of an earlier one, and was dropped.
+    RepeatedCall,
+    /// A text begins with the model's own markup for thinking or a call, which the server should
+    /// have made a block of. The text is unchanged.
+    MarkupInText {
+        /// The text's position in the message's content.
+        block: usize,
+    },
+    /// The stream began with its first block, so the message has no id or model.
+    MissingMessageStart,
+    /// An event had no index, and went to the only block that it could mean.
+    MissingIndex,
+    /// A count of tokens was not a plain whole number. `5.0` and `"5"` became 5, and others unknown.
+    OddCounter,
+    /// After its stop reason the server sent only pings, so the client ended the stream.
+    PingsAfterStopReason,
 }
 
 impl Anomaly {
     /// How many a reply lists at most.
     pub const MAX_PER_REPLY: usize = 32;
+
+    /// Does what [`Message::scrub`](flashwire_protocol::Message::scrub) does, to any words of the
+    /// server's that this holds.
+    pub fn scrub(&mut self, replace: impl Fn(&str) -> Option<String>) {
+        if let Self::UnknownDelta { kind } = self
+            && let Some(replaced) = replace(kind)
+        {
+            *kind = replaced;
+        }
+    }
 }
 
 impl fmt::Display for Anomaly {
@@ -61,6 +92,19 @@ impl fmt::Display for Anomaly {
             Self::RawWhitespaceInToolInput { block } => {
                 write!(f, "the tool input in block {block} had raw line breaks or tabs in a string")
             }
+            Self::ToolInputAsString { block } => {
+                write!(f, "the tool input in block {block} was an object inside a string")
+            }
+            Self::RepeatedCall => f.write_str("a call came twice, and counts once"),
+            Self::MarkupInText { block } => {
+                write!(f, "the text in block {block} begins with markup for thinking or a call")
+            }
+            Self::MissingMessageStart => f.write_str("the stream had no message_start"),
+            Self::MissingIndex => f.write_str("an event had no index"),
+            Self::OddCounter => f.write_str("a count of tokens was not a plain whole number"),
+            Self::PingsAfterStopReason => {
+                f.write_str("the server sent only pings after its stop reason, and no message_stop")
+            }
         }
     }
 }
@@ -75,5 +119,18 @@ impl Anomalies {
         if self.0.len() < Anomaly::MAX_PER_REPLY && !self.0.contains(&anomaly) {
             self.0.push(anomaly);
         }
+    }
+
+    /// Keeps the notes about calls in step with a message that lost the blocks at the sorted
+    /// positions `removed`.
+    pub(super) fn remove_blocks(&mut self, removed: &[usize]) {
+        self.0.retain_mut(|anomaly| {
+            let (Anomaly::RawWhitespaceInToolInput { block }
+            | Anomaly::ToolInputAsString { block }) = anomaly
+            else {
+                return true;
+            };
+            removed.binary_search(block).map_err(|before| *block -= before).is_err()
+        });
     }
 }

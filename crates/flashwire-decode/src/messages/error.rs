@@ -2,6 +2,7 @@ use std::{error, fmt};
 
 use flashwire_protocol::{ApiError, ErrorKind, Message, ParseError};
 
+use super::excerpt::excerpt;
 use crate::sse::FrameTooLarge;
 
 /// A reply that failed, was cut short, or broke the protocol or a limit.
@@ -38,6 +39,9 @@ impl Error {
     /// Errors from the `finish` of a [`MessageDecoder`](crate::MessageDecoder), an
     /// [`Accumulator`](crate::Accumulator) or a [`Meter`](crate::Meter) have one if the message had
     /// begun. The meter's has no content.
+    ///
+    /// It has no stop reason, even if one had come, so it never gives an
+    /// [`answer`](Message::answer). Its usage is not [final](flashwire_protocol::Usage::is_final).
     pub fn partial(&self) -> Option<&Message> {
         self.0.partial.as_ref()
     }
@@ -62,6 +66,13 @@ impl Error {
 
     pub(super) fn truncated(what: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Truncated, what)
+    }
+
+    pub(super) fn openai() -> Self {
+        Self::malformed(
+            "the server speaks OpenAI's chat protocol at this address; \
+             use the address of its Anthropic Messages API",
+        )
     }
 
     pub(super) fn message_too_large(limit: usize) -> Self {
@@ -91,19 +102,11 @@ impl Error {
     /// Adds the start of the input at fault, with its control characters escaped.
     pub(super) fn quoting(mut self, input: &[u8]) -> Self {
         if let Cause::Found(_, what) = &mut self.0.cause {
-            let excerpt = String::from_utf8_lossy(&input[..input.len().min(EXCERPT_BYTES)]);
-            // Half a word could be half a key, which the caller could no longer find and hide.
-            let is_cut_off = |char: char| {
-                input.len() > EXCERPT_BYTES
-                    && (char.is_ascii_alphanumeric() || "-_.".contains(char))
-            };
-            let words: Vec<_> = excerpt.trim_end_matches(is_cut_off).split_whitespace().collect();
+            let excerpt = excerpt(input, EXCERPT_BYTES);
+            let words: Vec<_> = excerpt.split_whitespace().collect();
             what.push_str(", in: ");
             for char in words.join(" ").chars() {
                 if char.is_control() { what.extend(char.escape_debug()) } else { what.push(char) }
-            }
-            if input.len() > EXCERPT_BYTES {
-                what.push('…');
             }
         }
         self

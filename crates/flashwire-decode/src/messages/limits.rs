@@ -2,7 +2,9 @@ use crate::sse;
 
 /// How much a reply may hold. Past a limit, decoding fails at once with `ErrorKind::Limit`.
 ///
-/// Below them, time and memory are linear in the input. JSON may nest 127 deep, which is fixed.
+/// Below them, time is linear in the input, and memory is at most ten times the input plus a
+/// constant. Two more limits are fixed. JSON may nest 127 deep. One event or JSON body may hold 4,096
+/// citations and inner blocks, and one more for each 256 bytes of its size.
 ///
 /// ```
 /// # use flashwire_decode::{Decoder, Limits};
@@ -37,12 +39,6 @@ impl Limits {
     #[must_use]
     pub fn with_blocks(self, blocks: usize) -> Self {
         Self { blocks, ..self }
-    }
-
-    /// The blocks and citations that are read from one event or body. Parsed, each takes up to a
-    /// hundred times its text, so they cannot wait to be counted afterwards.
-    pub(super) fn items(self) -> usize {
-        self.blocks.max(Self::default().blocks).saturating_mul(2)
     }
 }
 

@@ -1,4 +1,4 @@
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
 use flashwire_protocol::{Event, Message, Usage};
@@ -80,10 +80,23 @@ impl MessageDecoder {
         self.decoder.json()
     }
 
-    /// Whether `message_stop` has been read. The reply is then complete, unless an error follows.
+    /// Whether `message_stop` has been read, so that only an error can follow. `finish` says whether
+    /// the reply was complete.
     #[inline]
     pub fn is_stopped(&self) -> bool {
         self.decoder.is_stopped()
+    }
+
+    /// Whether the current event brings the reply nearer to its end: see [`Decoder::is_progress`].
+    #[inline]
+    pub fn is_progress(&self) -> bool {
+        self.decoder.is_progress()
+    }
+
+    /// Whether a clean end here would complete the reply: see [`Decoder::has_stop_reason`].
+    #[inline]
+    pub fn has_stop_reason(&self) -> bool {
+        self.decoder.has_stop_reason()
     }
 
     /// Whether the body is JSON, and not an event stream.
@@ -107,7 +120,7 @@ impl MessageDecoder {
         self.decoder.shows_work()
     }
 
-    /// The usage so far, once the message has begun.
+    /// The usage so far, once the message has begun. It is not final before `message_stop`.
     pub fn usage(&self) -> Option<&Usage> {
         self.accumulator.usage()
     }
@@ -124,11 +137,13 @@ impl MessageDecoder {
         }
         let Self { decoder, mut accumulator } = self;
         decoder.anomalies().iter().for_each(|anomaly| accumulator.anomalies.note(anomaly.clone()));
+        // The decoder shares a JSON body's message, which would otherwise be copied.
+        drop(decoder);
         accumulator.finish()
     }
 
-    /// Gives the message as far as it was read, after a failure such as a broken connection. Calls
-    /// whose block had not stopped are incomplete. `None` if the message had not begun.
+    /// Gives the message as far as it was read, after a failure such as a broken connection: see
+    /// [`Accumulator::into_partial`].
     pub fn into_partial(self) -> Option<Message> {
         drop(self.decoder);
         self.accumulator.into_partial()
@@ -142,8 +157,14 @@ impl MessageDecoder {
 
     #[inline(never)]
     fn accumulate_event(&mut self) -> Result<(), Error> {
-        // An event without data of its own is part of a JSON body, which met the limit as a whole.
+        let event = match (self.decoder.event(), self.decoder.whole_message()) {
+            // A JSON body is the message already, so it is not built again from its events.
+            (Event::MessageStart(_), Some(whole)) => Event::MessageStart(Arc::clone(whole)),
+            (event @ Event::MessageStop(_), _) | (event, None) => event,
+            _ => return Ok(()),
+        };
+        // An event without data of its own was made up, or is part of a body that met the limit.
         let len = self.decoder.data().map_or(0, <[u8]>::len);
-        self.accumulator.push_sized(&self.decoder.event(), Some(len))
+        self.accumulator.push_sized(&event, Some(len))
     }
 }

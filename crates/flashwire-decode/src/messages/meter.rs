@@ -1,7 +1,12 @@
 use bytes::Bytes;
-use flashwire_protocol::{ErrorKind, Event, StopReason, Usage};
+use flashwire_protocol::{ErrorKind, Event, Message, StopReason, Usage};
 
-use super::{decoder::Decoder, error::Error, head::Head, limits::Limits};
+use super::{
+    decoder::Decoder,
+    error::Error,
+    header::{MessageHeader, mark_partial},
+    limits::Limits,
+};
 
 /// Reads a reply's usage, model and stop reason, and keeps none of its content.
 ///
@@ -13,7 +18,7 @@ use super::{decoder::Decoder, error::Error, head::Head, limits::Limits};
 ///
 /// ```
 /// # let chunks = [bytes::Bytes::from(
-/// #     r#"{"type":"message","model":"m","usage":{"input_tokens":5,"output_tokens":7}}"#)];
+/// #     r#"{"stop_reason":"end_turn","usage":{"input_tokens":5,"output_tokens":7}}"#)];
 /// let mut meter = flashwire_decode::Meter::new();
 /// for chunk in chunks {
 ///     meter.push(chunk.clone())?;
@@ -24,8 +29,8 @@ use super::{decoder::Decoder, error::Error, head::Head, limits::Limits};
 #[derive(Debug, Default)]
 pub struct Meter {
     decoder: Decoder,
-    head: Option<Head>,
-    /// The size of the `message_delta`s since the head was last measured.
+    header: Option<MessageHeader>,
+    /// The size of the `message_delta`s since the header was last measured.
     unmeasured: usize,
 }
 
@@ -37,7 +42,7 @@ impl Meter {
 
     /// A meter with other limits. A stream may be longer than `message_bytes`.
     pub fn with_limits(limits: Limits) -> Self {
-        Self { decoder: Decoder::with_limits(limits), head: None, unmeasured: 0 }
+        Self { decoder: Decoder::with_limits(limits), header: None, unmeasured: 0 }
     }
 
     /// Reads a chunk, which may end anywhere.
@@ -67,14 +72,16 @@ impl Meter {
         })
     }
 
-    /// What has been read so far, once the message has begun. After a broken connection, this is
-    /// what is known to have been used.
+    /// What has been read so far, once the message has begun. Before `message_stop` its usage is
+    /// not [final](Usage::is_final): it is what is known to have been used, and more may be billed.
     pub fn reading(&self) -> Option<Reading> {
-        self.head.as_ref().map(Head::message).map(|message| Reading {
-            id: message.id.clone(),
-            model: message.model.clone(),
-            stop_reason: message.stop_reason.clone(),
-            usage: message.usage.clone(),
+        let header = self.header.as_ref()?;
+        let Message { id, model, stop_reason, .. } = header.message();
+        Some(Reading {
+            id: id.clone(),
+            model: model.clone(),
+            stop_reason: stop_reason.clone(),
+            usage: header.usage().clone(),
         })
     }
 
@@ -86,10 +93,14 @@ impl Meter {
     /// [`partial`](Error::partial) message has the usage so far.
     pub fn finish(mut self) -> Result<Reading, Error> {
         self.decoder.end();
-        match self.drain().and_then(|()| self.decoder.verdict()) {
-            Ok(()) => Ok(self.reading().unwrap_or_default()),
-            Err(error) => Err(error.with_partial(self.head.map(Head::into_message))),
+        if let Err(error) = self.drain().and_then(|()| self.decoder.verdict()) {
+            let partial = self.header.map(|header| mark_partial(header.into_message()));
+            return Err(error.with_partial(partial));
         }
+        if let Some(header) = &mut self.header {
+            header.complete(self.decoder.state());
+        }
+        Ok(self.reading().unwrap_or_default())
     }
 
     fn drain(&mut self) -> Result<(), Error> {
@@ -108,18 +119,18 @@ impl Meter {
 
     #[inline(never)]
     fn read_event(&mut self) -> Result<(), Error> {
-        match (self.decoder.event(), &mut self.head) {
+        match (self.decoder.event(), &mut self.header) {
             (Event::MessageStart(start), None) => {
-                self.head.insert(Head::new(start)).trim();
+                self.header.insert(MessageHeader::new(start)).trim();
             }
-            (Event::MessageDelta(delta), Some(head)) => {
-                head.overlay(&delta)?;
-                head.trim();
+            (event @ (Event::MessageDelta(_) | Event::MessageStop(_)), Some(header)) => {
+                header.overlay(&event, self.decoder.state())?;
+                header.trim();
                 self.unmeasured += self.decoder.data().map_or(0, <[u8]>::len);
                 // Measuring only now and then keeps the work linear.
                 if self.unmeasured > MAX_USAGE_BYTES {
                     self.unmeasured = 0;
-                    if head.message().usage.to_json().len() > MAX_USAGE_BYTES {
+                    if header.usage().to_json().len() > MAX_USAGE_BYTES {
                         let what = format!("the usage is larger than {MAX_USAGE_BYTES} bytes");
                         return Err(Error::new(ErrorKind::Limit, what));
                     }
@@ -141,7 +152,7 @@ pub struct Reading {
     pub model: String,
     /// Why it stopped.
     pub stop_reason: Option<StopReason>,
-    /// The tokens that it used.
+    /// The tokens that it used. Ask [`Usage::is_final`] before billing them as all.
     pub usage: Usage,
 }
 

@@ -4,13 +4,13 @@ pub(crate) mod accumulator;
 pub(crate) mod anomaly;
 pub(crate) mod decoder;
 pub(crate) mod error;
-mod head;
+mod excerpt;
+mod header;
 pub(crate) mod limits;
 pub(crate) mod message_decoder;
 pub(crate) mod meter;
-mod piece;
-mod progress;
-mod repair;
+mod state;
 #[cfg(feature = "stream")]
 pub(crate) mod stream;
+mod target;
 pub(crate) mod watcher;

@@ -70,7 +70,9 @@ where
             }
             match ready!(Pin::new(&mut self.body).poll_next(cx)) {
                 Some(Ok(chunk)) => self.decoder.push(chunk.into()),
-                Some(Err(_)) if self.decoder.is_stopped() => break Ok(()),
+                Some(Err(_)) if self.decoder.is_stopped() => {
+                    break self.decoder.verdict().map_err(StreamError::Decode);
+                }
                 Some(Err(error)) => break Err(StreamError::Body(error)),
                 None => {
                     self.decoder.end();

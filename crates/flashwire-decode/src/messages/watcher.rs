@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use flashwire_protocol::{BlockDelta, Delta, Event};
 
-use super::accumulator::draft::{CallStart, Kind};
+use super::accumulator::{calls::CallStart, draft::BlockKind};
 use crate::partial_json::{self, Change, Parser, Value};
 
 /// Follows the input of tool calls while it is being written.
@@ -55,7 +55,9 @@ impl ToolWatcher {
                 call.push(&piece.text);
                 Some(call)
             }
-            Event::BlockStart(start) if Kind::of(&start.content_block) == Some(Kind::Call) => {
+            Event::BlockStart(start)
+                if BlockKind::of(&start.content_block) == Some(BlockKind::Call) =>
+            {
                 let opening = CallStart(&start.content_block);
                 let (id, name) = opening.id_and_name();
                 let mut call = LiveCall { id, name, parser: Parser::new(), has_deltas: false };

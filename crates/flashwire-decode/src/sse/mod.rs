@@ -191,6 +191,12 @@ impl Parser {
         self.input.window()
     }
 
+    /// Whether the current frame has a line that the standard ignores.
+    #[inline]
+    pub(crate) fn has_unknown_fields(&self) -> bool {
+        self.scanner.has_unknown_fields
+    }
+
     /// Leaves the current frame to [`take_unread`](Self::take_unread).
     pub(crate) fn put_back(&mut self) {
         self.frame_len = 0;

@@ -14,6 +14,8 @@ pub(super) struct Scanner {
     /// The length of what comes before the first line: the rest of a CRLF, or a BOM.
     lead: usize,
     has_fields: bool,
+    /// Whether a line is neither a comment nor one of the standard's fields.
+    pub(super) has_unknown_fields: bool,
     name: Range<usize>,
     data: Data,
     id: Option<Range<usize>>,
@@ -106,6 +108,7 @@ impl Scanner {
     #[inline]
     pub(super) fn next_frame(&mut self) {
         (self.line, self.searched, self.lead, self.has_fields) = (0, 0, 0, false);
+        self.has_unknown_fields = false;
         (self.name, self.data, self.id) = (0..0, Data::None, None);
     }
 
@@ -140,7 +143,7 @@ impl Scanner {
             b"event" => self.name = range,
             b"id" if !value.contains(&0) => self.id = Some(range),
             b"retry" => self.retry = milliseconds(value).or(self.retry),
-            _ => {}
+            _ => self.has_unknown_fields = true,
         }
         false
     }

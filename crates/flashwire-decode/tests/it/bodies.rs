@@ -35,7 +35,7 @@ fn every_spelling_of_a_reply_gives_its_text() {
         [open(), reason("end_turn")].concat(),
         open() + &frame(json!({"type": "message_delta", "stop_reason": "end_turn"})),
         [open(), reason("end_turn"), "data: [DONE]".into()].concat(),
-        [open(), "event: message_stop\ndata: {}\n\n".into()].concat(),
+        [open(), end(0), "event: message_stop\ndata: {}\n\n".into()].concat(),
         JSON.to_owned(),
         format!("\u{feff}\r\n\n  {JSON}\n"),
     ];
@@ -92,7 +92,9 @@ fn a_body_without_a_message_names_its_fault() {
         ("OK", Malformed, "OK"),
         ("[1]", Malformed, "[1]"),
         ("{}", Malformed, "not a message"),
-        (r#"{"id":"c","choices":[]}"#, Malformed, "choices"),
+        (r#"{"id":"c","choices":[]}"#, Malformed, "OpenAI"),
+        ("data: {\"object\":\"chat.completion.chunk\"}\n\n", Malformed, "OpenAI"),
+        (&begin(1, text("")), Malformed, "content_block_start came before message_start"),
         (r#"{"type":"message","content":7}"#, Malformed, "`content`"),
         (&say(0, "a"), Malformed, "content_block_delta came before message_start"),
         (&stop(), Malformed, "message_stop came before message_start"),
@@ -158,6 +160,16 @@ fn a_call_with_no_input_is_incomplete_wherever_the_reply_may_have_been_cut() {
     let body =
         json!({"type": "message", "content": [call("a", json!({}))], "stop_reason": "max_tokens"});
     assert_eq!(check(body.to_string()).message["content"], json!([incomplete("a", "")]));
+
+    for (why, block) in [
+        (json!("length"), incomplete("a", r#"{"x":1}"#)),
+        (json!(null), incomplete("a", r#"{"x":1}"#)),
+        (json!("pause_turn"), call("a", json!({"x": 1}))),
+    ] {
+        let content = json!([call("b", json!({})), call("a", json!({"x": 1}))]);
+        let body = json!({"type": "message", "content": content, "stop_reason": why});
+        assert_eq!(check(body.to_string()).message["content"], json!([content[0], block]));
+    }
 
     let late = check([start(), reason("end_turn"), begin(0, call("a", json!({})))].concat());
     assert_eq!(late.failure, Some(ErrorKind::Truncated));

@@ -98,7 +98,8 @@ fn message_start_may_bring_content_and_a_stop_reason() {
     assert_eq!(check(&opening).failure, None);
     let more = opening + &begin(0, text("b"));
     assert_eq!(check(&more).failure, Some(ErrorKind::Truncated));
-    let got = check(more + &stop()).message;
+    assert_eq!(check(more.clone() + &stop()).failure, Some(ErrorKind::Truncated));
+    let got = check(more + &end(0) + &stop()).message;
     assert_eq!(got["content"], json!([text("a"), text("b")]));
     assert_eq!(got["stop_reason"], "end_turn");
 }
@@ -108,16 +109,22 @@ fn message_deltas_are_laid_over_the_message() {
     let first = json!({"type": "message_delta", "delta": {"model": "b", "x": 1}, "y": 2});
     let second = json!({"type": "message_delta", "delta": {"stop_reason": null, "x": null}});
     let got = check([start(), reason("new"), frame(first), frame(second)].concat()).message;
-    let wanted = json!({"id": "m1", "model": "b", "content": [], "stop_reason": "new", "usage": {}, "x": 1, "y": 2});
+    let wanted = json!({"id": "m1", "model": "b", "content": [], "stop_reason": "new", "usage": {"final": false}, "x": 1, "y": 2});
     assert_eq!(got, wanted);
 }
 
 #[test]
 fn tool_input_is_one_whole_object_or_incomplete() {
     let none = json!({});
-    let cases: [(_, &[&str], _, _); 16] = [
+    let cases: [(_, &[&str], _, _); 22] = [
         (&none, &["{\"x\"", "", ": 1}"], "tool_use", call("a", json!({"x": 1}))),
-        (&json!({"x": 1}), &[""], "max_tokens", call("a", json!({"x": 1}))),
+        (&json!({"x": 1}), &[""], "tool_use", call("a", json!({"x": 1}))),
+        (&json!({"x": 1}), &[""], "max_tokens", incomplete("a", r#"{"x":1}"#)),
+        (&none, &[], "length", incomplete("a", "")),
+        (&none, &[], "refusal", incomplete("a", "")),
+        (&json!(r#"{"x":1}"#), &[], "tool_use", call("a", json!({"x": 1}))),
+        (&none, &[r#""{\"x\":1}""#], "tool_use", call("a", json!({"x": 1}))),
+        (&none, &[r#""{\"x\":""#], "tool_use", incomplete("a", r#""{\"x\":""#)),
         (&json!({"x": 1}), &["{\"y\":2}"], "tool_use", call("a", json!({"y": 2}))),
         (&json!(null), &[], "tool_use", call("a", json!({}))),
         (&none, &["{}"], "max_tokens", call("a", json!({}))),
@@ -173,6 +180,36 @@ fn a_partial_message_has_no_call_that_had_not_stopped() {
 }
 
 #[test]
+fn a_call_that_the_server_marks_or_leaves_open_in_a_cut_reply_is_incomplete() {
+    let open = |index, id| begin(index, call(id, json!({})));
+    let marked = frame(json!({"type": "content_block_stop", "index": 0, "incomplete": true}));
+    let body = reply(&[open(0, "a"), args(0, "{}"), marked, open(1, "b"), end(1)]);
+    let wanted = json!([incomplete("a", "{}"), call("b", json!({}))]);
+    assert_eq!(check(&body).message["content"], wanted);
+
+    let message = decode(&[body.as_bytes()], Limits::default()).unwrap().message;
+    let replayed: String = message.to_events(1).iter().map(|event| event.to_frame()).collect();
+    assert_eq!(check(replayed).message["content"], wanted);
+
+    let cut = [start(), open(0, "a"), end(0), open(1, "b"), open(2, "c"), reason("max_tokens")];
+    let wanted = json!([call("a", json!({})), incomplete("b", ""), incomplete("c", "")]);
+    assert_eq!(check(cut.concat()).message["content"], wanted);
+}
+
+#[test]
+fn only_a_call_that_is_the_same_in_everything_is_dropped() {
+    let (one, two) = (json!({"x": 1}), json!({"x": 2}));
+    let given = [("a", &one), ("b", &one), ("a", &one), ("a", &json!(two.to_string()))];
+    let blocks = (0..).zip(given).map(|(n, (id, input))| begin(n, call(id, input.clone())));
+    let got = check(reply(&blocks.collect::<Vec<_>>()));
+    assert_eq!(
+        got.message["content"],
+        json!([call("a", one.clone()), call("b", one), call("a", two)])
+    );
+    assert_eq!(got.anomalies, [ToolInputAsString { block: 2 }, RepeatedCall]);
+}
+
+#[test]
 fn usage_is_laid_over_but_for_zeros_and_placeholders() {
     let (input, read, output) = ("input_tokens", "cache_read_input_tokens", "output_tokens");
     let cases = [
@@ -197,8 +234,10 @@ fn usage_is_laid_over_but_for_zeros_and_placeholders() {
     for (reports, wanted) in cases {
         let later = reports.as_array().unwrap()[1..].iter();
         let later = later.map(|usage| frame(json!({"type": "message_delta", "usage": usage})));
-        let got =
-            check([start_with(json!({"usage": reports[0]})), later.collect(), stop()].concat());
+        let got = check(
+            [start_with(json!({"usage": reports[0]})), later.collect(), reason("end_turn")]
+                .concat(),
+        );
         assert_eq!(got.message["usage"], wanted, "{reports}");
     }
 }

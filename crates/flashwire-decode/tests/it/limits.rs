@@ -95,7 +95,7 @@ fn the_meter_takes_any_length_but_not_endless_usage_fields() {
             let usage = json!({"output_tokens": n, field(n): 1});
             meter.push(frame(json!({"type": "message_delta", "usage": usage})).into())?;
         }
-        meter.push(stop().into())?;
+        meter.push(reason("end_turn").into())?;
         meter.finish()
     };
     assert_eq!(run(&|_| "x".repeat(100)).unwrap().usage.output_tokens, Some(1999));

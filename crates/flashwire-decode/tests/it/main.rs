@@ -2,8 +2,10 @@
 
 mod bodies;
 mod building;
+mod endings;
 mod limits;
 mod live;
+mod oddities;
 mod partial_json;
 mod properties;
 mod seeded;

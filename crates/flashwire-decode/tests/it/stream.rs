@@ -9,9 +9,10 @@ use crate::wire::*;
 async fn only_a_complete_reply_ends_without_an_error() {
     let (open, json) = (start() + &say(0, "Hi"), r#"{"content":[{"type":"text","text":"Hi"}]}"#);
     let cases = [
-        (vec![Ok(open.clone()), Ok(stop().trim_end().into())], "Hi"),
+        (vec![Ok(open.clone()), Ok(end(0)), Ok(stop().trim_end().into())], "Hi"),
         (vec![Ok(json[..9].into()), Ok(json[9..].into())], "Hi"),
-        (vec![Ok(open.clone()), Ok(stop()), Err("reset")], "Hi"),
+        (vec![Ok(open.clone()), Ok(end(0)), Ok(stop()), Err("reset")], "Hi"),
+        (vec![Ok(open.clone()), Ok(stop()), Err("reset")], "Hi truncated"),
         (vec![Ok(open.clone()), Ok(reason("end_turn")), Err("reset")], "Hi reset"),
         (vec![Ok(open.clone())], "Hi truncated"),
         (vec![Ok(open.clone()), Ok(overloaded()), Ok(say(0, "!"))], "Hi overloaded"),

@@ -13,6 +13,7 @@ use self::envelope::{Envelope, find_envelope, is_failure, reports_failure};
 pub use self::kind::ErrorKind;
 use crate::Extra;
 use crate::json::{Peek, replace_lone_surrogates};
+use crate::scrub::{Replace, Scrub, scrub};
 
 /// A failure that a server reported: in an HTTP error, in a 200 body or in an event.
 ///
@@ -73,8 +74,7 @@ impl ApiError {
     /// Whether the unknown members of an event or a message report a failure.
     #[inline]
     pub(crate) fn is_reported_by(members: &Extra) -> bool {
-        let member = |name| Peek::new(members.get(name).map_or("", |value| value.as_str()));
-        !members.is_empty() && is_failure(member("error"), member("base_resp"))
+        !members.is_empty() && is_failure(members.peek("error"), members.peek("base_resp"))
     }
 
     /// What kind of failure it is.
@@ -143,6 +143,14 @@ impl fmt::Display for ApiError {
 }
 
 impl std::error::Error for ApiError {}
+
+impl Scrub for ApiError {
+    fn scrub_with(&mut self, replace: Replace<'_>) {
+        let inner = Arc::make_mut(&mut self.0);
+        scrub!(replace: inner.message, inner.error_type, inner.request_id, inner.envelope);
+        scrub!(replace: inner.classification.codes);
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 struct Inner {

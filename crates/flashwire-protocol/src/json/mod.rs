@@ -1,5 +1,6 @@
 //! Free-form JSON, kept as text.
 
+mod borrowed;
 mod peek;
 mod surrogates;
 
@@ -13,6 +14,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub use self::borrowed::JsonRef;
 pub(crate) use self::peek::Peek;
 pub use self::surrogates::replace_lone_surrogates;
 use crate::wire::{Context, Read, Write, Writer};
@@ -67,16 +69,8 @@ impl Json {
     }
 
     fn compact(raw: Box<RawValue>, max_depth: usize) -> Result<Self, ParseError> {
-        if !raw.get().starts_with(['{', '[']) {
-            return Ok(Self(raw));
-        }
-        match Shape::of(raw.get()) {
-            Shape { depth, .. } if depth > max_depth => Err(ParseError::too_deep()),
-            Shape { compact: None, .. } => Ok(Self(raw)),
-            Shape { compact: Some(compact), .. } => {
-                Ok(Self(RawValue::from_string(compact).expect("JSON is valid without its spaces")))
-            }
-        }
+        let Some(compact) = without_spaces(raw.get(), max_depth)? else { return Ok(Self(raw)) };
+        Ok(Self(RawValue::from_string(compact).expect("JSON is valid without its spaces")))
     }
 
     /// Drops the spaces first, so that good text is validated only once.
@@ -163,6 +157,37 @@ impl Write for Json {
     fn write(&self, out: &mut Writer) {
         out.text.push_str(self.as_str());
     }
+}
+
+/// Valid JSON without its spaces, or `None` if it has none.
+pub(crate) fn without_spaces(json: &str, max_depth: usize) -> Result<Option<String>, ParseError> {
+    if !json.starts_with(['{', '[']) {
+        return Ok(None);
+    }
+    let Shape { depth, compact } = Shape::of(json);
+    if depth > max_depth { Err(ParseError::too_deep()) } else { Ok(compact) }
+}
+
+/// Valid JSON with each name and string as `replace` gives it, or `None` if that changes none.
+pub(crate) fn map_strings(json: &str, replace: &dyn Fn(&str) -> Option<String>) -> Option<String> {
+    let mut out = Writer::default();
+    let (mut at, mut copied) = (0, 0);
+    while let Some(start) = memchr(b'"', &json.as_bytes()[at..]).map(|found| at + found) {
+        at = string_end(json.as_bytes(), start + 1);
+        let string = &json[start..at];
+        let replaced = if string.contains('\\') {
+            let mended = replace_lone_surrogates(string);
+            Peek::new(mended.as_deref().unwrap_or(string)).text().as_deref().and_then(replace)
+        } else {
+            replace(&string[1..string.len() - 1])
+        };
+        if let Some(replaced) = replaced {
+            out.text.push_str(&json[copied..start]);
+            replaced.write(&mut out);
+            copied = at;
+        }
+    }
+    (copied != 0).then(|| out.text + &json[copied..])
 }
 
 /// What a look at the brackets and spaces of JSON text shows.

@@ -2,27 +2,31 @@
 
 /// Declares a struct of known fields, plus an `extra` field for the rest.
 ///
-/// Each field ends in its [`Presence`](super::Presence) and its name on the wire.
+/// Each field ends in its [`Requirement`](super::Requirement) and its name on the wire. A function
+/// after `by` reads it in place of its type, and gives `None` for `null`.
 macro_rules! record {
     (
         $(#[$meta:meta])*
         pub struct $name:ident $(<$lifetime:lifetime>)? {
-            $($(#[$field_meta:meta])* pub $field:ident: $type:ty = $presence:ident($key:literal),)*
+            $(
+                $(#[$field_meta:meta])*
+                $vis:vis $field:ident: $type:ty = $requirement:ident($key:literal) $(by $read:path)?,
+            )*
         }
         $(private $private:ident: $private_type:ty;)?
     ) => {
         $(#[$meta])*
         #[derive(Clone, Default, PartialEq)]
         pub struct $name $(<$lifetime>)? {
-            $($(#[$field_meta])* pub $field: $type,)*
+            $($(#[$field_meta])* $vis $field: $type,)*
             /// The members that have no field of their own.
             pub extra: $crate::Extra,
-            pub(crate) spelling: $crate::wire::Spelling,
+            pub(crate) presence: $crate::wire::FieldPresence,
             $(pub(crate) $private: $private_type,)?
         }
 
         const _: () = {
-            use $crate::wire::{Context, Form, Members, Object, Presence, Sink, Spelling};
+            use $crate::wire::{Context, Form, Members, Object, Requirement, Sink, FieldPresence};
 
             #[expect(non_camel_case_types)]
             enum Slot { $($field),* }
@@ -37,7 +41,7 @@ macro_rules! record {
                 ) -> Result<(), S::Error> {
                     $(
                         let $field =
-                            self.spelling.form(Slot::$field as u32, Presence::$presence, &self.$field);
+                            self.presence.form(Slot::$field as u32, Requirement::$requirement, &self.$field);
                         match $field {
                             Form::Value => sink.member($key, &self.$field)?,
                             Form::Null if extra.get($key).is_none() => sink.member($key, &())?,
@@ -52,14 +56,21 @@ macro_rules! record {
 
                 /// Has the member `name` written as its value, however empty that is.
                 #[allow(dead_code, reason = "only the records of a reply need it")]
-                pub(crate) fn spell_out_member(&mut self, name: &str) {
-                    $(if name == $key { self.spelling.spell_out(Slot::$field as u32) })*
+                pub(crate) fn mark_present(&mut self, name: &str) {
+                    $(if name == $key { self.presence.mark_present(Slot::$field as u32) })*
+                }
+
+                /// Whether the member `name` was read as absent or `null`.
+                #[allow(dead_code, reason = "only the events of a block need it")]
+                #[inline]
+                pub(crate) fn was_left_out(&self, name: &str) -> bool {
+                    $(name == $key && !self.presence.has_value(Slot::$field as u32))||*
                 }
             }
 
             impl<'a> Object<'a> for $name $(<$lifetime>)? {
                 fn blank() -> Self {
-                    Self { spelling: Spelling::ALL_ABSENT, ..Self::default() }
+                    Self { presence: FieldPresence::ALL_ABSENT, ..Self::default() }
                 }
 
                 fn set<D: serde::Deserializer<'a>>(
@@ -70,8 +81,8 @@ macro_rules! record {
                 ) -> Result<(), D::Error> {
                     match name {
                         $($key => {
-                            self.$field =
-                                self.spelling.read(Slot::$field as u32, Presence::$presence, value, cx)?;
+                            let value = $crate::wire::read_field!($requirement $(by $read)?)(value, cx)?;
+                            self.$field = self.presence.record(Slot::$field as u32, value);
                             Ok(())
                         })*
                         _ => self.extra.set(name, value, cx),
@@ -80,8 +91,8 @@ macro_rules! record {
 
                 fn missing(&self) -> Option<&'static str> {
                     $(
-                        if Presence::$presence == Presence::Required
-                            && self.spelling.is_absent(Slot::$field as u32)
+                        if Requirement::$requirement == Requirement::Required
+                            && self.presence.is_absent(Slot::$field as u32)
                         {
                             return Some($key);
                         }
@@ -101,7 +112,7 @@ macro_rules! record {
                     let mut fields = f.debug_struct(stringify!($name));
                     $(
                         let slot = Slot::$field as u32;
-                        if self.spelling.form(slot, Presence::$presence, &self.$field) == Form::Value {
+                        if self.presence.form(slot, Requirement::$requirement, &self.$field) == Form::Value {
                             fields.field(stringify!($field), &self.$field);
                         }
                     )*
@@ -117,12 +128,27 @@ macro_rules! record {
     };
 }
 
+/// The function that reads a field of a [`record`].
+macro_rules! read_field {
+    (Required) => {
+        <Option<_> as $crate::wire::Read>::read
+    };
+    ($requirement:ident) => {
+        $crate::wire::read_nullable
+    };
+    ($requirement:ident by $read:path) => {
+        $read
+    };
+}
+
 /// Declares an enum of records that their `type` tells apart, plus `Unknown` for other types.
+///
+/// A function after `via` gives the record to write in place of the variant's own.
 macro_rules! tagged {
     (
         $(#[$meta:meta])*
         pub enum $name:ident {
-            $($(#[$variant_meta:meta])* $variant:ident($record:ty) = $tag:literal,)*
+            $($(#[$variant_meta:meta])* $variant:ident($record:ty) = $tag:literal $(via $via:path)?,)*
         }
     ) => {
         $(#[$meta])*
@@ -201,7 +227,10 @@ macro_rules! tagged {
                 fn members<S: Sink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
                     sink.member("type", self.kind())?;
                     match self {
-                        $(Self::$variant(known) => known.members(true, sink),)*
+                        $(Self::$variant(known) => {
+                            $(let known = $via(known);)?
+                            known.members(true, sink)
+                        })*
                         Self::Unknown(unknown) => unknown.extra.members(true, sink),
                     }
                 }
@@ -310,19 +339,19 @@ macro_rules! object {
 /// Implements `Deserialize` by way of the value's text. A type that borrows gives its owned form.
 macro_rules! deserialize {
     ($name:ident) => {
-        $crate::wire::deserialize!($name, std::convert::identity);
+        $crate::wire::deserialize!($name, $name, std::convert::identity);
     };
     ($name:ident <$lifetime:lifetime>) => {
-        $crate::wire::deserialize!($name<'_>, $name::into_owned);
+        $crate::wire::deserialize!($name<'_>, $name, $name::into_owned);
     };
-    ($type:ty, $own:path) => {
+    ($type:ty, $name:ident, $own:path) => {
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(de: D) -> Result<Self, D::Error> {
                 let raw = $crate::json::raw_value(de)?;
-                let value = $crate::wire::parse(raw.get(), Default::default(), |de, cx| {
-                    $crate::wire::Read::read(de, cx)
+                let value = $crate::wire::parse_owned(raw.get(), |de, cx| {
+                    <$name as $crate::wire::Read>::read(de, cx).map($own)
                 });
-                value.map($own).map_err(serde::de::Error::custom)
+                value.map_err(serde::de::Error::custom)
             }
         }
     };
@@ -332,13 +361,13 @@ macro_rules! deserialize {
 macro_rules! json_text {
     ($($name:ident),*) => {$(
         impl $name {
-            /// Reads JSON text, in one pass.
+            /// Reads JSON text, in one pass. Half of a surrogate pair in a text becomes U+FFFD.
             ///
             /// # Errors
             ///
             /// Fails on invalid JSON, and names a field that is missing or of the wrong type.
             pub fn from_json(text: &str) -> Result<Self, $crate::ParseError> {
-                $crate::wire::parse(text, Default::default(), |de, cx| $crate::wire::Read::read(de, cx))
+                $crate::wire::parse_owned(text, |de, cx| $crate::wire::Read::read(de, cx))
             }
 
             /// Writes compact JSON text, on one line.
@@ -349,4 +378,4 @@ macro_rules! json_text {
     )*};
 }
 
-pub(crate) use {deserialize, json_text, names, object, record, tagged};
+pub(crate) use {deserialize, json_text, names, object, read_field, record, tagged};

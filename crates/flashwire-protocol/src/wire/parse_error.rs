@@ -15,13 +15,13 @@ impl ParseError {
         Self(Box::new(Cause::TooDeep))
     }
 
-    pub(crate) fn too_many(most: usize) -> Self {
-        Self(Box::new(Cause::TooMany(most)))
+    pub(crate) fn too_many(most: usize, what: &'static str) -> Self {
+        Self(Box::new(Cause::TooMany(most, what)))
     }
 
     /// Whether the text nests deeper than [`MAX_DEPTH`], or has more items than were allowed.
     pub fn is_past_limit(&self) -> bool {
-        matches!(*self.0, Cause::TooDeep | Cause::TooMany(_))
+        matches!(*self.0, Cause::TooDeep | Cause::TooMany(..))
     }
 }
 
@@ -29,7 +29,7 @@ impl fmt::Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.0 {
             Cause::TooDeep => write!(f, "JSON nested more than {MAX_DEPTH} levels deep"),
-            Cause::TooMany(most) => write!(f, "more than {most} blocks and citations"),
+            Cause::TooMany(most, what) => write!(f, "more than {most} {what}"),
             Cause::Invalid { path, problem } if path.is_empty() => f.write_str(problem),
             Cause::Invalid { path, problem } => write!(f, "`{path}`: {problem}"),
         }
@@ -41,6 +41,6 @@ impl std::error::Error for ParseError {}
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Cause {
     TooDeep,
-    TooMany(usize),
+    TooMany(usize, &'static str),
     Invalid { path: String, problem: String },
 }

@@ -6,11 +6,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde_json::value::RawValue;
 
-use super::{MAX_DEPTH, ParseError};
-use crate::json::Shape;
+use super::{Context, Item, MAX_DEPTH, ParseError, reserve_gently};
+use crate::json::{Shape, replace_lone_surrogates};
 
 /// A value that can be read from JSON text that lives for `'a`.
 pub(crate) trait Read<'a>: Sized {
@@ -40,77 +40,42 @@ pub(crate) trait Tagged<'a>: Object<'a> {
     fn of_type(tag: &str) -> Self;
 }
 
-/// What one read of a document shares.
-#[derive(Debug, Default)]
-pub(crate) struct Context {
-    /// Counted here because serde_json's own count starts again at each deferred member.
-    depth: usize,
-    /// The way to the member that failed, innermost step first.
-    trail: Vec<String>,
-    /// The document is an event, so free-form values count their depth from its root. Elsewhere
-    /// they count from their own, so that whatever was received can be stored in a history.
-    pub(crate) in_event: bool,
-    /// Delta text is left as it is written.
-    pub(crate) keep_escapes: bool,
-    /// The most items of typed arrays, each of which is far larger than its shortest text.
-    most_items: Option<usize>,
-    items: usize,
-}
-
-impl Context {
-    pub(crate) fn within(most_items: usize) -> Self {
-        Self { most_items: Some(most_items), ..Self::default() }
-    }
-
-    fn passed_limit(&self) -> Option<ParseError> {
-        self.most_items.filter(|most| self.items > *most).map(ParseError::too_many)
-    }
-
-    /// How deep a free-form value may nest here.
-    pub(crate) fn depth_left(&self) -> usize {
-        if self.in_event { MAX_DEPTH - self.depth } else { MAX_DEPTH }
-    }
-
-    fn nested<T, E: Error>(
-        &mut self,
-        read: impl FnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<T, E> {
-        if self.depth == MAX_DEPTH {
-            return Err(E::custom(ParseError::too_deep()));
-        }
-        self.depth += 1;
-        let value = read(self);
-        self.depth -= 1;
-        value
-    }
-
-    #[cold]
-    fn failed_in<E>(&mut self, step: fmt::Arguments<'_>, error: E) -> E {
-        self.trail.push(step.to_string());
-        error
-    }
-
-    pub(crate) fn explain(&self, error: &serde_json::Error) -> ParseError {
-        let path: String = self.trail.iter().rev().map(String::as_str).collect();
-        ParseError::new(path.trim_start_matches('.').to_owned(), error)
-    }
-}
-
 /// Reads a whole document with `read`.
 pub(crate) fn parse<'a, T>(
     text: &'a str,
-    mut cx: Context,
-    read: impl FnOnce(&mut Reader<'a>, &mut Context) -> serde_json::Result<T>,
+    cx: &mut Context,
+    read: impl FnOnce(&mut JsonDeserializer<'a>, &mut Context) -> serde_json::Result<T>,
 ) -> Result<T, ParseError> {
-    let mut reader = Reader::from_str(text);
-    let value = read(&mut reader, &mut cx).and_then(|value| reader.end().map(|()| value));
+    let mut de = JsonDeserializer::from_str(text);
+    let value = read(&mut de, cx).and_then(|value| de.end().map(|()| value));
     value.map_err(|error| match Shape::of(text).depth {
-        ..=MAX_DEPTH => cx.passed_limit().unwrap_or_else(|| cx.explain(&error)),
+        ..=MAX_DEPTH => cx.explain(&error),
         _ => ParseError::too_deep(),
     })
 }
 
-type Reader<'a> = serde_json::Deserializer<serde_json::de::StrRead<'a>>;
+/// [`parse`] for a value that borrows nothing, and so can come from a mended copy of the text.
+///
+/// Languages whose strings are UTF-16 write half of a surrogate pair when they cut an emoji in two.
+pub(crate) fn parse_owned<T>(
+    text: &str,
+    read: impl Fn(&mut JsonDeserializer<'_>, &mut Context) -> serde_json::Result<T>,
+) -> Result<T, ParseError> {
+    parse(text, &mut Context::default(), &read).or_else(|error| {
+        parse(&replace_lone_surrogates(text).ok_or(error)?, &mut Context::default(), &read)
+    })
+}
+
+type JsonDeserializer<'a> = serde_json::Deserializer<serde_json::de::StrRead<'a>>;
+
+/// Refuses a string without quoting it. serde would quote all of it, at up to six times its size.
+macro_rules! refuse_strings {
+    () => {
+        fn visit_str<E: Error>(self, _: &str) -> Result<Self::Value, E> {
+            Err(E::invalid_type(Unexpected::Other("string"), &self))
+        }
+    };
+}
 
 pub(crate) fn read_object<'a, T: Object<'a>, D: Deserializer<'a>>(
     de: D,
@@ -125,12 +90,14 @@ pub(crate) fn read_object<'a, T: Object<'a>, D: Deserializer<'a>>(
             f.write_str("an object")
         }
 
+        refuse_strings!();
+
         fn visit_map<A: MapAccess<'a>>(self, map: A) -> Result<T, A::Error> {
             fill(T::blank(), map, self.0, None)
         }
     }
 
-    cx.nested(|cx| de.deserialize_map(Untagged(cx, PhantomData)))
+    cx.nested(|cx| de.deserialize_any(Untagged(cx, PhantomData)))
 }
 
 /// Reads a tagged object. One without a `type` is of the `fallback` type, or an error.
@@ -148,6 +115,8 @@ pub(crate) fn read_tagged<'a, T: Tagged<'a>, D: Deserializer<'a>>(
             f.write_str("an object with a `type`")
         }
 
+        refuse_strings!();
+
         fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<T, A::Error> {
             let Self(cx, fallback, _) = self;
             // Members that come before the `type` wait as slices of the text, uncopied.
@@ -155,11 +124,12 @@ pub(crate) fn read_tagged<'a, T: Tagged<'a>, D: Deserializer<'a>>(
             let mut tag = None;
             while let Some(name) = map.next_key_seed(BorrowedStr)? {
                 if name != "type" {
+                    cx.allow(Item::Other, deferred.len())?;
                     deferred.push((name, map.next_value::<&RawValue>()?));
                     continue;
                 }
                 let read = map.next_value_seed(Nullable::<Cow<'a, str>>(cx, PhantomData));
-                tag = read.map_err(|error| cx.failed_in(format_args!(".type"), error))?;
+                tag = read.map_err(|error| cx.failed_in_member("type", error))?;
                 break;
             }
             let tag = tag.as_deref().or(fallback).ok_or_else(|| Error::missing_field("type"))?;
@@ -171,7 +141,7 @@ pub(crate) fn read_tagged<'a, T: Tagged<'a>, D: Deserializer<'a>>(
         }
     }
 
-    cx.nested(|cx| de.deserialize_map(ByType(cx, fallback, PhantomData)))
+    cx.nested(|cx| de.deserialize_any(ByType(cx, fallback, PhantomData)))
 }
 
 /// Sets one member of `object` from its JSON text.
@@ -181,8 +151,8 @@ pub(crate) fn set_raw<'a>(
     value: &'a str,
     cx: &mut Context,
 ) -> serde_json::Result<()> {
-    let set = object.set(name, &mut Reader::from_str(value), cx);
-    set.map_err(|error| cx.failed_in(format_args!(".{name}"), error))
+    let set = object.set(name, &mut JsonDeserializer::from_str(value), cx);
+    set.map_err(|error| cx.failed_in_member(name, error))
 }
 
 /// Drops a position that counts from a deferred member, so that the document's reader gives its own.
@@ -191,7 +161,7 @@ fn without_position<E: Error>(error: serde_json::Error) -> E {
     E::custom(text.rsplit_once(" at line ").map_or(&*text, |(problem, _)| problem))
 }
 
-fn fill<'a, T: Object<'a>, A: MapAccess<'a>>(
+pub(super) fn fill<'a, T: Object<'a>, A: MapAccess<'a>>(
     mut object: T,
     mut map: A,
     cx: &mut Context,
@@ -217,7 +187,7 @@ fn fill<'a, T: Object<'a>, A: MapAccess<'a>>(
             continue;
         }
         let set = map.next_value_seed(Member(&mut object, &name, cx));
-        set.map_err(|error| cx.failed_in(format_args!(".{name}"), error))?;
+        set.map_err(|error| cx.failed_in_member(&name, error))?;
     }
     object.missing().map_or(Ok(object), |name| Err(Error::missing_field(name)))
 }
@@ -225,25 +195,27 @@ fn fill<'a, T: Object<'a>, A: MapAccess<'a>>(
 pub(crate) fn read_seq<'a, T: Read<'a>, A: SeqAccess<'a>>(
     mut seq: A,
     cx: &mut Context,
+    item: Item,
 ) -> Result<Vec<T>, A::Error> {
-    struct Item<'c, T>(&'c mut Context, PhantomData<T>);
+    struct Element<'c, T>(&'c mut Context, Item, PhantomData<T>);
 
-    impl<'a, T: Read<'a>> DeserializeSeed<'a> for Item<'_, T> {
+    impl<'a, T: Read<'a>> DeserializeSeed<'a> for Element<'_, T> {
         type Value = T;
 
         fn deserialize<D: Deserializer<'a>>(self, de: D) -> Result<T, D::Error> {
-            self.0.items += 1;
-            self.0
-                .passed_limit()
-                .map_or_else(|| T::read(de, self.0), |limit| Err(Error::custom(limit)))
+            self.0.count(self.1)?;
+            T::read(de, self.0)
         }
     }
 
     cx.nested(|cx| {
         let mut items = Vec::new();
         loop {
-            match seq.next_element_seed(Item(cx, PhantomData)) {
-                Ok(Some(item)) => items.push(item),
+            match seq.next_element_seed(Element(cx, item, PhantomData)) {
+                Ok(Some(item)) => {
+                    reserve_gently(&mut items);
+                    items.push(item);
+                }
                 Ok(None) => return Ok(items),
                 Err(error) => return Err(cx.failed_in(format_args!("[{}]", items.len()), error)),
             }
@@ -325,51 +297,81 @@ impl<'a, T: Read<'a>> Read<'a> for Option<T> {
 
 impl<'a, T: Read<'a>> Read<'a> for Vec<T> {
     fn read<D: Deserializer<'a>>(de: D, cx: &mut Context) -> Result<Self, D::Error> {
-        struct Items<'c, T>(&'c mut Context, PhantomData<T>);
+        let items = read_vec(de, cx, Item::Other)?;
+        items.ok_or_else(|| Error::invalid_type(Unexpected::Unit, &"an array"))
+    }
+}
 
-        impl<'a, T: Read<'a>> Visitor<'a> for Items<'_, T> {
-            type Value = Vec<T>;
+/// Reads an array, or `null`.
+pub(crate) fn read_vec<'a, T: Read<'a>, D: Deserializer<'a>>(
+    de: D,
+    cx: &mut Context,
+    item: Item,
+) -> Result<Option<Vec<T>>, D::Error> {
+    struct Items<'c, T>(&'c mut Context, Item, PhantomData<T>);
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an array")
-            }
+    impl<'a, T: Read<'a>> Visitor<'a> for Items<'_, T> {
+        type Value = Option<Vec<T>>;
 
-            fn visit_seq<A: SeqAccess<'a>>(self, seq: A) -> Result<Vec<T>, A::Error> {
-                read_seq(seq, self.0)
-            }
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an array")
         }
 
-        de.deserialize_seq(Items(cx, PhantomData))
+        refuse_strings!();
+
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+
+        fn visit_seq<A: SeqAccess<'a>>(self, seq: A) -> Result<Self::Value, A::Error> {
+            read_seq(seq, self.0, self.1).map(Some)
+        }
     }
+
+    de.deserialize_any(Items(cx, item, PhantomData))
 }
 
-impl<'a, T: Object<'a> + Clone> Object<'a> for Arc<T> {
-    fn blank() -> Self {
-        Self::new(T::blank())
-    }
+macro_rules! object_behind_pointer {
+    ($($pointer:ident: $get_mut:path),*) => {$(
+        impl<'a, T: Object<'a> + Clone> Object<'a> for $pointer<T> {
+            fn blank() -> Self {
+                Self::new(T::blank())
+            }
 
-    fn set<D: Deserializer<'a>>(
-        &mut self,
-        name: &str,
-        value: D,
-        cx: &mut Context,
-    ) -> Result<(), D::Error> {
-        Self::make_mut(self).set(name, value, cx)
-    }
+            fn set<D: Deserializer<'a>>(
+                &mut self,
+                name: &str,
+                value: D,
+                cx: &mut Context,
+            ) -> Result<(), D::Error> {
+                T::set($get_mut(self), name, value, cx)
+            }
 
-    fn missing(&self) -> Option<&'static str> {
-        T::missing(self)
-    }
-}
-
-macro_rules! read_by_serde {
-    ($($leaf:ty),*) => {$(
-        impl<'a> Read<'a> for $leaf {
-            fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
-                Self::deserialize(de)
+            fn missing(&self) -> Option<&'static str> {
+                T::missing(self)
             }
         }
     )*};
 }
 
-read_by_serde!(String, bool, u64, i64);
+object_behind_pointer!(Arc: Arc::make_mut, Box: AsMut::as_mut);
+
+impl<'a> Read<'a> for String {
+    fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
+        Self::deserialize(de)
+    }
+}
+
+impl<'a> Read<'a> for bool {
+    fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
+        let json = <&RawValue>::deserialize(de)?.get();
+        json.parse().map_err(|_| Error::custom("invalid type, expected true or false"))
+    }
+}
+
+impl<'a> Read<'a> for u64 {
+    fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
+        let json = <&RawValue>::deserialize(de)?.get();
+        json.parse().map_err(|_| Error::custom("invalid type, expected a whole number, 0 or more"))
+    }
+}

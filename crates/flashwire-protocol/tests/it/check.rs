@@ -1,5 +1,5 @@
 use flashwire_protocol::{
-    Block, Data, Effort, ModelLimits, Request, Source, ThinkingMode, ToolMode, Turn,
+    Block, Data, Effort, ModelLimits, Request, Source, ThinkingMode, Tool, ToolMode, Turn,
 };
 use serde_json::json;
 
@@ -16,6 +16,7 @@ fn image(bytes: usize) -> Block {
 #[test]
 fn a_models_limits_name_the_field_and_bind_only_that_model() {
     let video = |fps| Block::video(Source::url("u").fps(fps));
+    let tool = |name: &str| Tool::new(name, "", json!({}));
     let call = Block::tool_use("c", "t", json!({}));
     let cases = [
         (hello().max_tokens(0), "max_tokens"),
@@ -25,6 +26,9 @@ fn a_models_limits_name_the_field_and_bind_only_that_model() {
         (hello().thinking(ThinkingMode::Disabled), "thinking.type"),
         (hello().tool_choice(ToolMode::Any), "tool_choice.type"),
         (hello().effort(Effort::from("none")), "output_config.effort"),
+        (hello().tool(tool("a-Z_9")).tool(tool("files.read")), "tools[1].name"),
+        (hello().tool(tool("")), "tools[0].name"),
+        (hello().tool(tool(&"a".repeat(65))), "tools[0].name"),
         (hello().user(video(0.1)), "messages[1].content[0].source.fps"),
         (hello().user(image((10 << 20) + 1)), "messages[1].content[0].source.data"),
         (
@@ -50,6 +54,22 @@ fn no_server_takes_no_turns_or_a_number_that_json_lacks() {
     ] {
         assert_eq!(request.check(&ModelLimits::NONE).unwrap_err().field(), field);
     }
+}
+
+#[test]
+fn a_text_document_from_bytes_is_sent_as_text() {
+    let request = |bytes: &'static [u8]| {
+        let mut source = Source::text("");
+        let Source::Text(inline) = &mut source else { panic!() };
+        inline.data = Data::from_bytes(bytes);
+        hello().user(Block::document(source))
+    };
+    let good = request("é\n".as_bytes());
+    let sent: Vec<u8> = good.encode(&good.extra).chunks().flatten().collect();
+    assert!(good.to_json().contains(r#""data":"é\n""#) && sent == good.to_json().as_bytes());
+    assert_eq!(good.check(&ModelLimits::NONE), Ok(()));
+    let error = request(b"\xe9").check(&ModelLimits::NONE).unwrap_err();
+    assert_eq!(error.field(), "messages[1].content[0].source.data");
 }
 
 #[test]

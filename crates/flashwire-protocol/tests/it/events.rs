@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 
+use flashwire_protocol::internal::read_escaped_event;
 use flashwire_protocol::{Delta, ErrorKind, Event, Message, Usage};
 
 use crate::value;
@@ -15,6 +16,7 @@ fn every_event_keeps_its_unknown_members() {
         r#"{"type":"content_block_delta","index":0,"delta":{"type":"future_delta","text":7}}"#,
         r#"{"type":"content_block_stop","index":0,"incomplete":true}"#,
         r#"{"type":"message_delta","delta":{"stop_reason":"x","container":{}},"usage":{"cost":0.5},"error":null}"#,
+        r#"{"type":"content_block_stop"}"#,
         r#"{"type":"message_stop","x":[]}"#,
         r#"{"type":"future_event","index":"a"}"#,
         r#"{"type":"error","error":{"type":"overloaded_error","message":"busy"},"request_id":"r"}"#,
@@ -48,7 +50,7 @@ fn a_failure_is_an_error_event_whatever_its_type_says() {
 #[test]
 fn a_frames_name_only_stands_in_for_a_missing_type() {
     let kind =
-        |name, data| Event::from_frame_escaped(Some(name), data, 0).unwrap().kind().to_owned();
+        |name, data| read_escaped_event(Some(name), data, 0).unwrap().value.kind().to_owned();
     assert_eq!(kind("message_stop", "{}"), "message_stop");
     assert_eq!(kind("error", r#"{"type":"ping"}"#), "ping");
     assert_eq!(kind("error", r#"{"message":"busy"}"#), "error");
@@ -58,14 +60,18 @@ fn a_frames_name_only_stands_in_for_a_missing_type() {
 fn text_that_comes_in_a_start_is_not_missed() {
     let blocks = r#"[{"type":"thinking","thinking":"t"},{"type":"text","text":"a"},{"type":"text","text":"b"}]"#;
     let data = format!(r#"{{"type":"message_start","message":{{"content":{blocks}}}}}"#);
-    let event = Event::from_json(&data).unwrap();
+    let mut event = Event::from_json(&data).unwrap();
     assert_eq!((event.text(), event.thinking()), (Some("ab"), Some("t")));
+
+    let Event::MessageStart(start) = &mut event else { panic!() };
+    std::sync::Arc::make_mut(start).message.content[0] = "c".into();
+    assert_eq!((event.text(), event.thinking()), (Some("cab"), None));
 }
 
 #[test]
 fn delta_text_borrows() {
     let data = r#"{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"a\ud83e"}}"#;
-    let Event::BlockDelta(event) = Event::from_frame_escaped(None, data, 0).unwrap() else {
+    let Event::BlockDelta(event) = read_escaped_event(None, data, 0).unwrap().value else {
         panic!()
     };
     assert!(
@@ -110,4 +116,37 @@ fn usage_is_overlaid_within_a_reply_and_added_across_replies() {
     assert_eq!((overlaid.total_tokens(), overlaid.thinking_tokens()), (7, Some(1)));
     assert_eq!(overlaid.extra.get("cost").unwrap().as_str(), "1");
     assert_eq!(added.total_tokens(), 16);
+}
+
+#[test]
+fn totals_count_every_pass_once() {
+    let passes = r#"[{"type":"compaction","input_tokens":170,"output_tokens":"30"},7,
+        {"type":"message","input_tokens":21,"cache_read_input_tokens":4,"output_tokens":9}]"#;
+    for (passes, prompt, output) in
+        [(passes, 195, 39), ("[]", 21, 9), ("[{}]", 21, 9), ("null", 21, 9)]
+    {
+        let text = format!(r#"{{"input_tokens":21,"output_tokens":9,"iterations":{passes}}}"#);
+        let usage = Usage::from_json(&text).unwrap();
+        assert_eq!((usage.prompt_tokens(), usage.totals().output_tokens), (prompt, Some(output)));
+        let mut sum = usage.clone();
+        sum += &usage;
+        assert_eq!(
+            (sum.total_tokens(), sum.output_tokens),
+            (2 * (prompt + output), Some(2 * output))
+        );
+    }
+}
+
+#[test]
+fn usage_that_is_not_final_says_so_everywhere() {
+    let mut cut = Usage::new(0, 0);
+    cut.set_final(false);
+    let (mut before, mut after) = (cut.clone(), Usage::new(5, 7));
+    before += &Usage::new(5, 7);
+    after += &cut;
+    for usage in [Usage::from_json(&cut.to_json()).unwrap(), cut.totals(), before, after] {
+        assert!(!usage.is_final() && format!("{usage:?}").contains("is_final: Some(false)"));
+    }
+    cut.set_final(true);
+    assert_eq!(cut.to_json(), r#"{"input_tokens":0,"output_tokens":0}"#);
 }

@@ -133,12 +133,12 @@ fn deep_nesting_is_refused_wherever_it_is() {
 }
 
 #[test]
-fn null_and_absent_fields_read_as_empty_and_can_be_spelled_out() {
+fn null_and_absent_fields_read_as_empty_and_can_be_written_so() {
     let text = r#"{"content":[{"type":"text","text":null},{"type":"tool_use","id":"c","name":"t"}],"stop_reason":"new"}"#;
     let mut message = Message::from_json(text).unwrap();
     assert_eq!(message.to_json(), text);
     assert_eq!(message.stop_reason, Some(StopReason::Other("new".into())));
-    message.spell_out();
+    flashwire_protocol::internal::write_empty_fields(&mut message);
     let blocks = json!([{"type": "text", "text": ""}, {"type": "tool_use", "id": "c", "name": "t", "input": {}}]);
     assert_eq!(
         value(&message.to_json()),
@@ -154,4 +154,12 @@ fn debug_shows_no_media_and_no_access_token() {
         .extra("mcp_servers", json!([{"authorization_token": "SECRETTOKEN"}]));
     let shown = format!("{request:?}");
     assert!(shown.contains("image/png") && !shown.contains("SECRET"), "{shown}");
+}
+
+#[test]
+fn half_of_a_surrogate_pair_in_a_request_is_replaced() {
+    let text = r#"{"model":"m","messages":[{"role":"user","content":"\ud83d\ude00 cut \ud83d"}]}"#;
+    for request in [Request::from_json(text).unwrap(), serde_json::from_str(text).unwrap()] {
+        assert_eq!(request.messages[0].content.text(), "😀 cut \u{fffd}");
+    }
 }

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use flashwire_protocol::{
-    Block, Content, Message, Request, Role, StopReason, ToolUse, Turn, Usage,
+    Block, Content, CutShort, Message, Request, Role, StopReason, ToolUse, Turn, Usage,
 };
 
 use super::ToolOutput;
@@ -156,6 +156,7 @@ impl Conversation {
             return Ok(());
         }
         self.history.push(turn);
+        self.history.fail_incomplete(&reply.content);
         if reply.stop_reason == Some(StopReason::Refusal) {
             self.history.fail_pending("This call was not run: its reply ended in a refusal.");
         }
@@ -199,7 +200,9 @@ impl Conversation {
         if !self.finished {
             return Err(invalid("the model has not finished: run the conversation first"));
         }
-        self.stop_reason.iter().try_for_each(StopReason::check)?;
+        if let Some(reason) = self.stop_reason.as_ref().filter(|reason| reason.cuts_short()) {
+            return Err(CutShort::Stopped(reason.clone()).into());
+        }
         let last = self.turns().last().filter(|turn| turn.role == Role::Assistant);
         Ok(last.map(|turn| turn.content.text()).unwrap_or_default())
     }

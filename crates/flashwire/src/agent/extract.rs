@@ -3,7 +3,7 @@
 use std::fmt;
 
 use flashwire_protocol::{
-    Block, Content, ErrorKind, Message, OutputFormat, Request, Tool, ToolUse, Usage,
+    Block, Content, CutShort, ErrorKind, Message, OutputFormat, Request, Tool, ToolUse, Usage,
 };
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -76,7 +76,12 @@ impl<'a, T: DeserializeOwned + JsonSchema> Extract<'a, T> {
             problem = if is_paused(&reply) {
                 "the server paused the turn".to_owned()
             } else {
-                let found = find(&reply, &reply.answer()?, tool.as_deref(), form);
+                if let Some(cut @ (CutShort::Stopped(_) | CutShort::NoStopReason)) =
+                    reply.cut_short()
+                {
+                    return Err(cut.into());
+                }
+                let found = find(&reply, &reply.text(), tool.as_deref(), form);
                 match found.and_then(|value| (self.validate)(&value).map(|()| value)) {
                     Ok(value) => return Ok((value, conversation.usage)),
                     Err(problem) => problem,

@@ -36,7 +36,7 @@ impl History {
             };
             history.answer(&result.tool_use_id.clone(), block)?;
         }
-        history.fail_incomplete();
+        history.fail_where(ToolUse::is_stand_in, INCOMPLETE);
         Ok(history)
     }
 
@@ -71,7 +71,6 @@ impl History {
     pub(super) fn push(&mut self, turn: Turn) {
         self.abandon_pending();
         self.open(turn);
-        self.fail_incomplete();
     }
 
     /// Takes the result of the pending call `id`.
@@ -127,8 +126,16 @@ impl History {
         self.request.messages.push(turn);
     }
 
-    fn fail_incomplete(&mut self) {
-        self.fail_where(ToolUse::was_incomplete, INCOMPLETE);
+    /// Answers the calls of the last turn that were incomplete in `reply`, which it was made from.
+    pub(super) fn fail_incomplete(&mut self, reply: &[Block]) {
+        let is_incomplete = reply.iter().filter_map(|block| match block {
+            Block::ToolUse(_) => Some(false),
+            Block::IncompleteToolUse(_) => Some(true),
+            _ => None,
+        });
+        let calls = self.request.messages.last().into_iter().flat_map(calls).zip(is_incomplete);
+        let ids: HashSet<_> = calls.filter(|it| it.1).map(|(call, _)| call.id.clone()).collect();
+        self.fail_where(|call| ids.contains(&call.id), INCOMPLETE);
     }
 
     fn fail_where(&mut self, fails: impl Fn(&ToolUse) -> bool, reason: &str) {

@@ -74,8 +74,8 @@ impl From<ParseError> for Error {
 impl From<CutShort> for Error {
     fn from(cut: CutShort) -> Self {
         let kind = match cut.reason() {
-            StopReason::Refusal => ErrorKind::ContentFilter,
-            StopReason::ContextWindowExceeded => ErrorKind::ContextOverflow,
+            Some(StopReason::Refusal) => ErrorKind::ContentFilter,
+            Some(StopReason::ContextWindowExceeded) => ErrorKind::ContextOverflow,
             _ => ErrorKind::Truncated,
         };
         Self::new(kind, cut.to_string()).with_delivery(Delivery::Worked)

@@ -110,7 +110,10 @@ async fn a_quarter_second_after_message_stop_is_kept_for_a_late_error() {
             .client()
     };
     let failed = with_trailer(0, error).send(&hello()).await.unwrap_err();
-    assert_eq!((failed.kind(), failed.partial()), (ErrorKind::Server, Some(&rich_message())));
+    assert_eq!(
+        (failed.kind(), &failed.partial().unwrap().content),
+        (ErrorKind::Server, &rich_message().content)
+    );
     for client in [with_trailer(1, error), with_trailer(0, "data: garbage\n\n")] {
         let start = Instant::now();
         assert_eq!(*client.send(&hello()).await.unwrap(), rich_message());

@@ -36,7 +36,10 @@ async fn a_cut_at_any_byte_gives_the_whole_message_or_exactly_what_had_arrived()
             partial.thinking(),
             arrived.iter().filter_map(|event| event.thinking()).collect::<String>()
         );
-        assert_eq!(partial.usage == whole.usage, count("message_delta") == 1);
+        assert_eq!(
+            partial.usage.output_tokens == whole.usage.output_tokens,
+            count("message_delta") == 1
+        );
         match partial.content.get(2) {
             Some(call) if count("content_block_stop") == 3 => assert_eq!(*call, whole.content[2]),
             Some(call) => {

@@ -1,33 +1,44 @@
+pub(super) mod calls;
 pub(super) mod draft;
+mod repair;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use flashwire_protocol::{BlockDelta, BlockStart, Delta, Event, Message, StopReason, Usage};
+use flashwire_protocol::internal::{may_end_midway, write_empty_fields};
+use flashwire_protocol::{Block, BlockDelta, BlockStart, BlockStop, Delta, Event, Message, Usage};
 
-use self::draft::{Draft, Kind, Place};
+use self::{
+    calls::{InputEvidence, remove_repeats, settle_call},
+    draft::{BlockEnding, BlockKind, Draft, begins_with_markup},
+};
 use super::{
     anomaly::{Anomalies, Anomaly},
     error::Error,
-    head::Head,
+    excerpt::excerpt,
+    header::{MessageHeader, mark_partial},
     limits::Limits,
-    piece::{Field, Target},
-    progress::Progress,
+    state::{Effect, ReplyState},
+    target::{DeltaTarget, Field},
 };
 
 /// Builds a message from its events.
 ///
 /// An index is a key, never a position: blocks stand in the order in which they began. A tool call
-/// whose input is not one whole JSON object becomes `Block::IncompleteToolUse`, and is never
+/// whose input is not provably one whole JSON object becomes `Block::IncompleteToolUse`, and is never
 /// repaired. To go from bytes to a message, [`MessageDecoder`](crate::MessageDecoder) is faster.
 #[derive(Debug, Default)]
 pub struct Accumulator {
-    progress: Progress,
-    head: Option<Head>,
+    state: ReplyState,
+    header: Option<MessageHeader>,
+    /// The blocks that came in `message_start` stay in the header, and the drafts follow them.
+    blocks_in_start: usize,
     drafts: Vec<Draft>,
+    /// Grows with each block, and with the first string that is appended after any other event.
+    additions: usize,
     /// Boxed, since the map's first node has room for eleven, and most replies use one or two.
     indexes: BTreeMap<u64, Box<AtIndex>>,
-    /// Where the last string was appended, until another block begins.
-    hot: Option<(Target, usize)>,
+    /// Where the last string was appended, until an event of another kind comes.
+    hot: Option<(DeltaTarget, usize)>,
     size: usize,
     limits: Limits,
     pub(super) anomalies: Anomalies,
@@ -55,19 +66,19 @@ impl Accumulator {
         if let Some(error) = &self.failure {
             return Err(error.clone());
         }
-        self.push_sized(event, None)
-            .map_err(|error| self.failure.insert(error.with_work(self.progress.shows_work)).clone())
+        self.push_with_gaps(event)
+            .map_err(|error| self.failure.insert(error.with_work(self.state.shows_work)).clone())
     }
 
     /// Whether a content block has begun, or came in `message_start`.
     #[inline]
     pub fn has_content(&self) -> bool {
-        !self.drafts.is_empty()
+        self.blocks_in_start != 0 || !self.drafts.is_empty()
     }
 
-    /// The usage so far, once the message has begun.
+    /// The usage so far, once the message has begun. It is not final before `message_stop`.
     pub fn usage(&self) -> Option<&Usage> {
-        self.head.as_ref().map(|head| &head.message().usage)
+        self.header.as_ref().map(MessageHeader::usage)
     }
 
     /// Gives the message, after a body that ended cleanly.
@@ -77,56 +88,70 @@ impl Accumulator {
     /// Fails if the events stop short of the message's end, if [`push`](Self::push) failed, or if a
     /// tool's input nests too deep. The error has the [`partial`](Error::partial) message.
     pub fn finish(mut self) -> Result<Decoded, Error> {
-        if let Some(error) = self.failure.take().or_else(|| self.progress.verdict().err()) {
-            return Err(error
-                .with_work(self.progress.shows_work)
-                .with_partial(self.into_partial()));
+        if let Some(error) = self.failure.take().or_else(|| self.state.verdict().err()) {
+            return Err(error.with_work(self.state.shows_work).with_partial(self.into_partial()));
         }
-        match self.settle(false) {
-            (Some(message), None) => Ok(Decoded { message, anomalies: self.anomalies.0 }),
-            (partial, error) => {
-                Err(error.unwrap_or_else(|| Error::truncated("no message")).with_partial(partial))
-            }
+        let mut header = self.header.take().expect("a complete reply has begun");
+        header.complete(&self.state);
+        let mut message = header.into_message();
+        match self.settle(&mut message, false) {
+            Ok(()) => Ok(Decoded { message, anomalies: self.anomalies.0 }),
+            Err(error) => Err(error.with_work(true).with_partial(Some(mark_partial(message)))),
         }
     }
 
-    /// Gives the message as far as it came, after a failure. Calls whose block had not stopped are
-    /// incomplete. `None` if the message had not begun.
+    /// Gives the message as far as it came, after a failure: see [`Error::partial`]. Calls whose
+    /// block had not stopped are incomplete. `None` if the message had not begun.
     pub fn into_partial(mut self) -> Option<Message> {
-        self.settle(true).0
+        let mut message = self.header.take()?.into_message();
+        // Input that nests too deep has made its call incomplete, and the reply has failed already.
+        let _ = self.settle(&mut message, true);
+        Some(mark_partial(message))
     }
 
-    /// [`push`](Self::push), for a caller that may know the length of the event's JSON.
+    /// Supplies what the server left out, as a decoder would have, and takes in the event.
+    fn push_with_gaps(&mut self, event: &Event<'_>) -> Result<(), Error> {
+        if !self.state.has_gaps(event) {
+            return self.push_sized(event, None);
+        }
+        let mut event = event.clone();
+        let start = self.state.fill_gaps(&mut event, &mut self.anomalies)?;
+        start.iter().chain([&event]).try_for_each(|event| self.push_sized(event, None))
+    }
+
+    /// [`push`](Self::push), for a decoder, which may know the length of the event's JSON.
     pub(super) fn push_sized(
         &mut self,
         event: &Event<'_>,
         len: Option<usize>,
     ) -> Result<(), Error> {
-        let was_stopped = self.progress.stopped;
-        self.progress.observe(event)?;
+        self.hot = None;
+        if self.state.observe(event)? == Effect::Ignored {
+            return Ok(());
+        }
         let len = || len.unwrap_or_else(|| event.to_json().len());
         match event {
-            _ if was_stopped => {}
-            Event::MessageStart(start) if self.head.is_none() => {
+            Event::MessageStart(start) if self.header.is_none() => {
                 self.charge(len())?;
-                self.head = Some(Head::new(Arc::clone(start)));
-                for block in &start.message.content {
-                    self.add(Draft::unannounced(block.clone()))?;
+                self.blocks_in_start = start.message.content.len();
+                if self.blocks_in_start > self.limits.blocks {
+                    return Err(Error::too_many_blocks(self.limits.blocks));
                 }
+                self.header = Some(MessageHeader::new(Arc::clone(start)));
             }
             Event::BlockStart(start) => {
                 self.charge(len())?;
                 self.begin(start)?;
             }
             Event::BlockDelta(delta) => self.grow(delta, len)?,
-            Event::BlockStop(stop) => {
-                if let Some(position) = self.indexes.get(&stop.index).and_then(|at| at.started) {
-                    self.drafts[position].stopped = true;
+            Event::BlockStop(stop) => self.stop(stop),
+            Event::MessageDelta(_) | Event::MessageStop(_) => {
+                if !matches!(event, Event::MessageStop(members) if members.is_empty()) {
+                    self.charge(len())?;
                 }
-            }
-            Event::MessageDelta(delta) => {
-                self.charge(len())?;
-                self.head.as_mut().map_or(Ok(()), |head| head.overlay(delta))?;
+                if let Some(header) = &mut self.header {
+                    header.overlay(event, &self.state)?;
+                }
             }
             _ => {}
         }
@@ -135,7 +160,7 @@ impl Accumulator {
 
     /// [`push`](Self::push), for a delta that is an index and a string and nothing more.
     #[inline(always)]
-    pub(super) fn push_piece(&mut self, target: Target, text: &str) -> Result<(), Error> {
+    pub(super) fn push_piece(&mut self, target: DeltaTarget, text: &str) -> Result<(), Error> {
         match self.hot {
             Some((hot, position)) if hot == target => {
                 self.charge(text.len())?;
@@ -152,55 +177,77 @@ impl Accumulator {
         if at.started.replace(position).is_some() {
             self.anomalies.note(Anomaly::IndexReused { index: start.index });
         }
-        if let Some(kind) = Kind::of(&start.content_block) {
+        if let Some(kind) = BlockKind::of(&start.content_block) {
             at.latest[kind as usize] = Some(position);
         }
         Ok(())
     }
 
     fn grow(&mut self, event: &BlockDelta<'_>, len: impl Fn() -> usize) -> Result<(), Error> {
-        if let Some((target, piece)) = Target::of(event) {
-            self.charge(piece.text.len())?;
-            let kind = match target.field {
-                Field::Text => Kind::Text,
-                Field::Thinking | Field::Signature => Kind::Thinking,
-                Field::Input => Kind::Call,
-            };
-            let position = self.find(event.index, kind)?;
-            if target.field == Field::Signature {
-                self.drafts[position].signature = Some(piece.text.as_ref().to_owned());
-            } else {
-                let grown = &mut self.drafts[position].grown;
-                // This spares a short block its first few reallocations.
-                grown.reserve(piece.text.len().max(128));
-                grown.push_str(&piece.text);
-                self.hot = Some((target, position));
-            }
-            return Ok(());
+        if let Some((target, piece)) = DeltaTarget::of(event) {
+            return self.grow_string(target, &piece.text);
         }
         match &event.delta {
             Delta::Citations(delta) => {
                 self.charge(len())?;
-                let position = self.find(event.index, Kind::Text)?;
-                self.drafts[position].citations.push(delta.citation.clone());
+                let position = self.find(event.index, BlockKind::Text)?;
+                if let Block::Text(text) = self.drafts[position].block_mut() {
+                    text.citations.get_or_insert_default().push(delta.citation.clone());
+                }
             }
             Delta::Compaction(members) => {
                 self.charge(len())?;
-                let position = self.find(event.index, Kind::Compaction)?;
+                let position = self.find(event.index, BlockKind::Compaction)?;
+                let block = self.drafts[position].block_mut().extra_mut();
                 for (name, value) in members.iter() {
-                    self.drafts[position].members.insert(name, value.clone());
+                    block.insert(name, value);
                 }
             }
             unknown => {
-                let kind = unknown.kind().chars().take(64).collect();
+                let kind = excerpt(unknown.kind().as_bytes(), 64);
                 self.anomalies.note(Anomaly::UnknownDelta { kind });
             }
         }
         Ok(())
     }
 
+    fn grow_string(&mut self, target: DeltaTarget, text: &str) -> Result<(), Error> {
+        self.charge(text.len())?;
+        let kind = match target.field {
+            Field::Text => BlockKind::Text,
+            Field::Thinking | Field::Signature => BlockKind::Thinking,
+            Field::Input => BlockKind::Call,
+        };
+        let position = self.find(target.index, kind)?;
+        let draft = &mut self.drafts[position];
+        if target.field == Field::Signature {
+            if let Block::Thinking(block) = draft.block_mut() {
+                block.signature = Some(text.to_owned());
+            }
+        } else if !text.is_empty() {
+            // This spares a short block its first few reallocations.
+            draft.grown.reserve(text.len().max(128));
+            draft.grown.push_str(text);
+            self.additions += 1;
+            self.hot = Some((target, position));
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self, stop: &BlockStop) {
+        let Some(position) = self.indexes.get(&stop.index).and_then(|at| at.started) else {
+            return;
+        };
+        let ending = &mut self.drafts[position].ending;
+        if stop.is_incomplete() {
+            *ending = BlockEnding::Incomplete;
+        } else if *ending == BlockEnding::Open {
+            *ending = BlockEnding::Stopped(self.additions);
+        }
+    }
+
     /// The position of the latest block of `kind` at `index`, opening one if there is none.
-    fn find(&mut self, index: u64, kind: Kind) -> Result<usize, Error> {
+    fn find(&mut self, index: u64, kind: BlockKind) -> Result<usize, Error> {
         if let Some(at) = self.indexes.get(&index)
             && let Some(position) = at.latest[kind as usize]
         {
@@ -219,10 +266,10 @@ impl Accumulator {
     }
 
     fn add(&mut self, draft: Draft) -> Result<usize, Error> {
-        if self.drafts.len() >= self.limits.blocks {
+        if self.blocks_in_start + self.drafts.len() >= self.limits.blocks {
             return Err(Error::too_many_blocks(self.limits.blocks));
         }
-        self.hot = None;
+        self.additions += 1;
         self.drafts.push(draft);
         Ok(self.drafts.len() - 1)
     }
@@ -236,29 +283,49 @@ impl Accumulator {
         Ok(())
     }
 
-    fn settle(&mut self, in_partial: bool) -> (Option<Message>, Option<Error>) {
-        let Some(mut message) = self.head.take().map(Head::into_message) else {
-            return (None, None);
+    /// Adds the drafts to the content that `message` began with, and decides on its calls.
+    fn settle(&mut self, message: &mut Message, is_partial: bool) -> Result<(), Error> {
+        let may_be_cut = !self.state.has_reason() || may_end_midway(message);
+        let evidence = |ending| match ending {
+            BlockEnding::Incomplete => InputEvidence::Broken,
+            BlockEnding::Open if is_partial => InputEvidence::Broken,
+            // A gateway stops the open blocks of a cut reply, so only later content shows a true end.
+            BlockEnding::Stopped(then) if then < self.additions => InputEvidence::Ended,
+            _ if may_be_cut => InputEvidence::NeedsDeltas,
+            _ => InputEvidence::Ended,
         };
-        let out_of_tokens = matches!(
-            message.stop_reason,
-            Some(StopReason::MaxTokens | StopReason::ContextWindowExceeded)
-        );
-        let count = self.drafts.len();
-        let mut failure = None;
-        message.content = Vec::with_capacity(count);
-        for (position, draft) in self.drafts.drain(..).enumerate() {
-            let at_cut = out_of_tokens && position + 1 == count;
-            let place = Place { position, in_partial, at_cut };
-            let (block, too_deep) = draft.settle(place, &mut self.anomalies);
-            message.content.push(block);
-            failure = failure.or(too_deep);
+        let (notes, mut too_deep) = (&mut self.anomalies, Ok(()));
+        let mut settle = |position, block: &mut Block, deltas, evidence| {
+            if BlockKind::of(block) == Some(BlockKind::Call)
+                && let Err(error) = settle_call(block, deltas, evidence, position, notes)
+            {
+                too_deep = Err(Error::unreadable("a tool's input", &error));
+            }
+        };
+
+        let content = &mut message.content;
+        for (position, block) in content.iter_mut().enumerate() {
+            let is_last = position + 1 == self.blocks_in_start;
+            let evidence =
+                if is_last { evidence(BlockEnding::Stopped(0)) } else { InputEvidence::Ended };
+            settle(position, block, String::new(), evidence);
         }
-        message.spell_out();
-        (
-            Some(message),
-            failure.map(|error| Error::unreadable("a tool's input", &error).with_work(true)),
-        )
+        content.reserve_exact(self.drafts.len());
+        for draft in self.drafts.drain(..) {
+            let evidence = evidence(draft.ending);
+            let (mut block, deltas) = draft.into_parts();
+            settle(content.len(), &mut block, deltas, evidence);
+            content.push(block);
+        }
+
+        remove_repeats(content, notes);
+        for (block, text) in content.iter().map(Block::as_text).enumerate() {
+            if text.is_some_and(begins_with_markup) {
+                notes.note(Anomaly::MarkupInText { block });
+            }
+        }
+        write_empty_fields(message);
+        too_deep
     }
 }
 
@@ -277,5 +344,5 @@ pub struct Decoded {
 struct AtIndex {
     /// The latest to have a start event.
     started: Option<usize>,
-    latest: [Option<usize>; Kind::COUNT],
+    latest: [Option<usize>; BlockKind::COUNT],
 }

@@ -1,19 +1,13 @@
-//! Bodies that are not event streams: one JSON message, or text of some other kind.
+//! Telling what a body is, and what can be said of bytes that gave no event.
 
-use std::str;
-
-use flashwire_protocol::internal::{replace_lone_surrogates, shows_work};
-use flashwire_protocol::{ApiError, Message};
+use flashwire_protocol::{ApiError, internal::shows_work};
 use memchr::memchr;
 use serde::de::IgnoredAny;
 
+use super::layout::range_in;
 use crate::{
     BOM,
-    messages::{
-        anomaly::{Anomalies, Anomaly},
-        error::{EXCERPT_BYTES, Error},
-        limits::Limits,
-    },
+    messages::error::{EXCERPT_BYTES, Error},
     sse::Frame,
 };
 
@@ -43,49 +37,6 @@ impl Format {
     }
 }
 
-/// Reads a whole JSON body: its message, and the failure that it reports beside that, if any.
-pub(super) fn read_message(
-    body: &[u8],
-    limits: Limits,
-    anomalies: &mut Anomalies,
-) -> Result<(Message, Option<ApiError>), Error> {
-    let body = body.strip_prefix(BOM).unwrap_or(body).trim_ascii();
-    let failure = |error: Error| match is_cut_short(body) {
-        true => Error::truncated("the reply ended in the middle of its JSON"),
-        false => error.quoting(body),
-    };
-    let text = str::from_utf8(body);
-    let text = text.map_err(|_| failure(Error::malformed("the reply is not UTF-8")))?;
-    let mended = replace_lone_surrogates(text);
-    if mended.is_some() {
-        anomalies.note(Anomaly::LoneSurrogate);
-    }
-    let text = mended.as_deref().unwrap_or(text);
-
-    let message = Message::from_json_within(text, limits.items());
-    let is_plainly_good = |message: &Message| {
-        message.kind == "message"
-            && ["error", "success"].iter().all(|name| message.extra.get(name).is_none())
-            && message.base_resp.as_ref().is_none_or(|base| base.status_code == 0)
-    };
-    if !message.as_ref().is_ok_and(is_plainly_good)
-        && let Some(error) = ApiError::in_body(text)
-    {
-        return match message {
-            Ok(message) if shows_work(text) => Ok((message, Some(error))),
-            _ => Err(Error::reported(error)),
-        };
-    }
-    let message = message.map_err(|error| failure(Error::unreadable("the reply", &error)))?;
-    // Every field of a message may be absent, so any object at all would read as an empty one.
-    let looks_like_one = !message.content.is_empty() || message.stop_reason.is_some();
-    if message.kind == "message" || (message.kind.is_empty() && looks_like_one) {
-        Ok((message, None))
-    } else {
-        Err(Error::malformed("the reply is JSON, but not a message").quoting(body))
-    }
-}
-
 /// Whether a frame or a JSON body that did not become an event shows that the model worked.
 pub(super) fn unread_shows_work(bytes: &[u8]) -> bool {
     let json_at = memchr(b'{', bytes).unwrap_or(bytes.len());
@@ -106,9 +57,9 @@ pub(super) fn is_cut_short(json: &[u8]) -> bool {
 
 /// The start of what an event stream would not hold, kept in case no message ever begins.
 #[derive(Debug, Default)]
-pub(super) struct Foreign(Vec<u8>);
+pub(super) struct NonSseText(Vec<u8>);
 
-impl Foreign {
+impl NonSseText {
     /// Looks at a frame without data. The last line of one that is `cut` may be part of a field.
     pub(super) fn observe(&mut self, frame: &Frame<'_>, cut: bool) {
         let is_known = |name: &[u8]| {
@@ -125,4 +76,12 @@ impl Foreign {
         let error = || Error::malformed("the reply is neither an event stream nor a JSON message");
         (!self.0.is_empty()).then(|| error().quoting(&self.0))
     }
+}
+
+/// The error that a gateway wrote into the stream as a plain JSON body, with no `data:` before it.
+#[cold]
+pub(super) fn find_bare_error(frame: &Frame<'_>) -> Option<ApiError> {
+    let (line, _) = frame.fields().find(|(name, _)| name.trim_ascii_start().starts_with(b"{"))?;
+    let rest = &frame.lines()[range_in(frame.lines(), line)?.start..];
+    ApiError::in_body(rest.utf8_chunks().next()?.valid())
 }

@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use crate::{messages::piece::Target, sse::Frame, unescape::Unescaper};
+use crate::{messages::target::DeltaTarget, sse::Frame, unescape::Unescaper};
 
 /// The layouts that were seen last, the latest first. Blocks that interleave need one each.
 #[derive(Debug, Default)]
@@ -21,7 +21,11 @@ impl Layouts {
     }
 
     /// Matches a frame that was split into fields, leaving its string in `text`.
-    pub(super) fn match_fields(&mut self, frame: &Frame<'_>, text: &mut String) -> Option<Target> {
+    pub(super) fn match_fields(
+        &mut self,
+        frame: &Frame<'_>,
+        text: &mut String,
+    ) -> Option<DeltaTarget> {
         let (name, data) = (frame.name_bytes().unwrap_or_default(), frame.data_bytes()?);
         let found = self.0.iter().position(|layout| {
             layout.name == name && layout.data.read(data, text) == Some(data.len())
@@ -39,7 +43,12 @@ impl Layouts {
     }
 
     /// Learns from a delta whose escaped string is the slice `string` of the frame's data.
-    pub(super) fn learn(&mut self, frame: &Frame<'_>, string: &[u8], target: Target) -> Option<()> {
+    pub(super) fn learn(
+        &mut self,
+        frame: &Frame<'_>,
+        string: &[u8],
+        target: DeltaTarget,
+    ) -> Option<()> {
         let data = frame.data_bytes()?;
         let string = range_in(data, string)?;
         let (before, after) = (&data[..string.start], &data[string.end..]);
@@ -74,7 +83,7 @@ impl Layouts {
 
 #[derive(Debug)]
 pub(super) struct Layout {
-    pub(super) target: Target,
+    pub(super) target: DeltaTarget,
     name: Vec<u8>,
     data: Pattern,
     /// The whole frame. Its `head` is empty if the data was on several lines.
@@ -86,7 +95,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    fn new(target: Target) -> Self {
+    fn new(target: DeltaTarget) -> Self {
         let (name, data, frame, margins) = Default::default();
         Self { target, name, data, frame, margins, index_at: None }
     }
@@ -220,7 +229,7 @@ fn count_digits(number: u64) -> usize {
 }
 
 /// Where `part` lies in `whole`, if it is a slice of it.
-fn range_in(whole: &[u8], part: &[u8]) -> Option<Range<usize>> {
+pub(super) fn range_in(whole: &[u8], part: &[u8]) -> Option<Range<usize>> {
     let start = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
     (start + part.len() <= whole.len()).then_some(start..start + part.len())
 }

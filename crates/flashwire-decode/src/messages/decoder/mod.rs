@@ -1,23 +1,26 @@
 mod body;
-mod halves;
+mod json_reply;
 mod layout;
-mod reader;
+mod parser;
+mod surrogates;
 
-use std::{borrow::Cow, mem};
+use std::{borrow::Cow, mem, sync::Arc};
 
 use bytes::Bytes;
-use flashwire_protocol::{ErrorKind, Event, Extra};
+use flashwire_protocol::{ErrorKind, Event, Extra, MessageStart};
 use memchr::memmem;
 
 use self::{
-    body::{Foreign, Format, read_message, unread_shows_work},
-    reader::Reader,
+    body::{Format, NonSseText, find_bare_error, unread_shows_work},
+    json_reply::JsonReply,
+    parser::EventParser,
 };
 use super::{
     anomaly::Anomaly,
     error::Error,
     limits::Limits,
-    piece::{Target, text_of, with_text},
+    state::ReplyState,
+    target::{DeltaTarget, text_of, with_text},
 };
 use crate::sse;
 
@@ -28,21 +31,23 @@ use crate::sse;
 /// [`end`](Self::end), take the remaining events the same way, and call [`finish`](Self::finish).
 ///
 /// A JSON body gives the events that would have streamed it. Pings are events; comments, empty data
-/// and `[DONE]` are not. After `message_stop`, anything but an error event is ignored. Half of a
+/// and `[DONE]` are not. A `message_start` or an index that the server left out is supplied. After
+/// `message_stop`, an error or a new block fails the reply, and other data is ignored. Half of a
 /// surrogate pair at the end of a delta moves to the block's next delta, or becomes a delta of its
 /// own with U+FFFD if none comes.
 #[derive(Debug)]
 pub struct Decoder {
     frames: sse::Parser,
-    reader: Reader,
+    parser: EventParser,
     current: Current,
     /// Whether the next frame may be matched against the latest layout with no further checks.
     fast: bool,
     format: Format,
     /// Bytes that are not read as frames: a JSON body, or an oversized frame after the message.
     unframed: Vec<u8>,
-    foreign: Foreign,
-    phase: Phase,
+    non_sse: NonSseText,
+    json_reply: Option<JsonReply>,
+    is_ended: bool,
     failure: Option<Error>,
 }
 
@@ -56,13 +61,14 @@ impl Decoder {
     pub fn with_limits(limits: Limits) -> Self {
         Self {
             frames: sse::Parser::with_limit(limits.event_bytes),
-            reader: Reader { limits, ..Reader::default() },
+            parser: EventParser { limits, ..EventParser::default() },
             current: Current::None,
             fast: false,
             format: Format::Undecided(0),
             unframed: Vec::new(),
-            foreign: Foreign::default(),
-            phase: Phase::Open,
+            non_sse: NonSseText::default(),
+            json_reply: None,
+            is_ended: false,
             failure: None,
         }
     }
@@ -86,10 +92,7 @@ impl Decoder {
     ///
     /// Do not call it when the connection broke, since a clean end can complete a reply.
     pub fn end(&mut self) {
-        self.fast = false;
-        if self.phase == Phase::Open {
-            self.phase = Phase::Ending;
-        }
+        (self.is_ended, self.fast) = (true, false);
     }
 
     /// Moves to the next event, or returns `false` until more is pushed.
@@ -125,7 +128,7 @@ impl Decoder {
     #[inline(always)]
     pub fn event(&self) -> Event<'_> {
         match &self.current {
-            Current::Matched(target) | Current::Piece(target) => target.event(&self.reader.text),
+            Current::Matched(target) | Current::Piece(target) => target.event(&self.parser.text),
             _ => self.rare_event(),
         }
     }
@@ -144,7 +147,7 @@ impl Decoder {
     pub fn raw(&self) -> &[u8] {
         match self.current {
             Current::None => &[],
-            _ if !self.reader.ready.is_empty() => &[],
+            _ if !self.parser.ready.is_empty() => &[],
             _ if !self.unframed.is_empty() => &self.unframed,
             _ => self.frames.frame().raw(),
         }
@@ -153,8 +156,8 @@ impl Decoder {
     /// Removes and returns the bytes that no step has covered, for a relay to pass on after an
     /// error or when the connection broke. After an error, that includes whatever is pushed later.
     pub fn take_unread(&mut self) -> Bytes {
-        if !self.reader.ready.is_empty() {
-            self.reader.ready.clear();
+        if !self.parser.ready.is_empty() {
+            self.parser.ready.clear();
             self.frames.put_back();
         } else if !matches!(self.current, Current::None) {
             self.unframed.clear();
@@ -166,17 +169,38 @@ impl Decoder {
         };
         if !unread.is_empty() && !self.is_stopped() {
             self.failure.get_or_insert_with(|| {
-                let shows_work = self.reader.progress.shows_work || unread_shows_work(&unread);
+                let shows_work = self.parser.state.shows_work || unread_shows_work(&unread);
                 Error::truncated("part of the reply was not read").with_work(shows_work)
             });
         }
         unread
     }
 
-    /// Whether `message_stop` has been read. The reply is then complete, unless an error follows.
+    /// Whether `message_stop` has been read, so that only an error can follow. `finish` says whether
+    /// the reply was complete.
     #[inline]
     pub fn is_stopped(&self) -> bool {
-        self.reader.progress.stopped && self.reader.ready.is_empty()
+        self.parser.state.stopped && self.parser.ready.is_empty()
+    }
+
+    /// Whether the current event brings the reply nearer to its end. For a stall clock.
+    ///
+    /// These do not: pings, unknown events, deltas that hold nothing, stray stops, and a
+    /// `message_start` or `message_delta` that only repeats itself.
+    #[inline]
+    pub fn is_progress(&self) -> bool {
+        match self.current {
+            Current::Matched(_) | Current::Piece(_) => !self.parser.text.is_empty(),
+            Current::Event(_) => !self.parser.was_idle,
+            Current::None | Current::Filler => false,
+        }
+    }
+
+    /// Whether the events so far would make a complete reply if the body ended cleanly here:
+    /// a stop reason has come with no content after it, or a `message_stop` that cuts no block.
+    #[inline]
+    pub fn has_stop_reason(&self) -> bool {
+        self.parser.state.is_complete() && self.failure.is_none()
     }
 
     /// Whether the body is JSON, and not an event stream.
@@ -201,12 +225,12 @@ impl Decoder {
             return error.shows_work();
         }
         let unread = if self.is_json() { &self.unframed } else { self.frames.unfinished() };
-        self.reader.progress.shows_work || unread_shows_work(unread)
+        self.parser.state.shows_work || unread_shows_work(unread)
     }
 
     /// The oddities that were tolerated in reading the events.
     pub fn anomalies(&self) -> &[Anomaly] {
-        &self.reader.anomalies.0
+        &self.parser.anomalies.0
     }
 
     /// Calls [`end`](Self::end), and says whether the reply was complete.
@@ -236,18 +260,27 @@ impl Decoder {
 
     /// Judges a body that has ended, and whose events were all taken.
     pub(super) fn verdict(&self) -> Result<(), Error> {
-        let verdict = match self.foreign.error() {
-            Some(error) if !self.reader.progress.has_begun() => Err(error),
-            _ => self.reader.progress.verdict(),
+        let verdict = match self.non_sse.error() {
+            Some(error) if !self.parser.state.has_begun() => Err(error),
+            _ => self.parser.state.verdict(),
         };
         verdict.map_err(|error| error.with_work(self.shows_work()))
     }
 
+    pub(super) fn state(&self) -> &ReplyState {
+        &self.parser.state
+    }
+
+    /// The message of a JSON body, once its events have begun.
+    pub(super) fn whole_message(&self) -> Option<&Arc<MessageStart>> {
+        self.json_reply.as_ref().map(|reply| &reply.whole)
+    }
+
     /// The current event, if it is an index and a string and nothing more.
     #[inline(always)]
-    pub(super) fn piece(&self) -> Option<(Target, &str)> {
+    pub(super) fn piece(&self) -> Option<(DeltaTarget, &str)> {
         match self.current {
-            Current::Matched(target) | Current::Piece(target) => Some((target, &self.reader.text)),
+            Current::Matched(target) | Current::Piece(target) => Some((target, &self.parser.text)),
             _ => None,
         }
     }
@@ -255,9 +288,9 @@ impl Decoder {
     /// The current event's data, if it came in a frame of its own.
     pub(super) fn data(&self) -> Option<&[u8]> {
         match self.current {
-            Current::Matched(_) => Some(self.reader.layouts.latest()?.data_of(self.raw())),
+            Current::Matched(_) => Some(self.parser.layouts.latest()?.data_of(self.raw())),
             Current::None | Current::Filler => None,
-            _ if self.reader.ready.is_empty() => self.frames.frame().data_bytes(),
+            _ if self.parser.ready.is_empty() => self.frames.frame().data_bytes(),
             _ => None,
         }
     }
@@ -267,7 +300,7 @@ impl Decoder {
     pub(super) fn fail(&mut self, error: Error) -> Error {
         let error = error.with_work(self.shows_work());
         self.frames.put_back();
-        self.reader.ready.clear();
+        self.parser.ready.clear();
         (self.current, self.fast) = (Current::None, false);
         self.failure.insert(error).clone()
     }
@@ -281,8 +314,8 @@ impl Decoder {
             self.current = Current::None;
             return Some(false);
         };
-        let layout = self.reader.layouts.latest()?;
-        let len = layout.match_frame(bytes, &mut self.reader.text)?;
+        let layout = self.parser.layouts.latest()?;
+        let len = layout.match_frame(bytes, &mut self.parser.text)?;
         let ends_in_cr = bytes[len - 1] == b'\r';
         self.frames.accept(len, ends_in_cr);
         self.current = Current::Matched(layout.target);
@@ -295,7 +328,7 @@ impl Decoder {
             return Err(error.clone());
         }
         loop {
-            if self.reader.ready.is_empty() && !matches!(self.current, Current::None) {
+            if self.parser.ready.is_empty() && !matches!(self.current, Current::None) {
                 self.unframed.clear();
             }
             self.current = self.step().map_err(|error| self.fail(error))?;
@@ -304,77 +337,69 @@ impl Decoder {
             }
         }
         self.fast = matches!(self.current, Current::Piece(_) | Current::None)
-            && self.phase == Phase::Open
-            && self.reader.halves.len() == 0
-            && self.reader.progress.has_content
-            && !self.reader.progress.stopped;
+            && !self.is_ended
+            && self.parser.surrogates.len() == 0
+            && self
+                .parser
+                .layouts
+                .latest()
+                .is_some_and(|layout| self.parser.state.expects_deltas(layout.target.index));
         Ok(!matches!(self.current, Current::None))
     }
 
     fn step(&mut self) -> Result<Current, Error> {
-        if self.reader.ready.is_empty() {
+        if self.parser.ready.is_empty() {
             let outcome = if self.is_json() { self.read_json() } else { self.read_frame() }?;
-            if self.reader.halves.len() > self.reader.limits.blocks {
-                return Err(Error::too_many_blocks(self.reader.limits.blocks));
+            if self.parser.surrogates.len() > self.parser.limits.blocks {
+                return Err(Error::too_many_blocks(self.parser.limits.blocks));
             }
-            if self.reader.ready.is_empty() {
+            if self.parser.ready.is_empty() {
                 return Ok(outcome);
             }
         }
-        match self.reader.ready.pop_front() {
-            Some(Event::Error(failure)) => Err(Error::reported(failure)),
-            event => Ok(event.map_or(Current::None, Current::Event)),
+        let Some(event) = self.parser.ready.pop_front() else { return Ok(Current::None) };
+        if let Some(reply) = &mut self.json_reply {
+            self.parser.state.observe(&event)?;
+            // `ready` is empty only after the last event, which is how `raw` knows that one.
+            if self.parser.ready.is_empty() {
+                reply.queue_next_part(&mut self.parser.ready);
+            }
         }
+        Ok(Current::Event(event))
     }
 
     fn read_frame(&mut self) -> Result<Current, Error> {
         let cut = match self.frames.advance() {
             Ok(true) => false,
-            Ok(false) if self.phase == Phase::Open => return Ok(Current::None),
-            Ok(false) if self.frames.advance_to_end() == Ok(true) => true,
-            Ok(false) => {
-                let abandoned = self.reader.halves.abandon_all();
-                if self.reader.progress.verdict().is_ok() {
-                    self.reader.abandon(abandoned);
-                }
-                return Ok(Current::None);
-            }
-            Err(_) if self.reader.progress.stopped => return Ok(self.skip_unread()),
+            Ok(false) if self.is_ended && self.frames.advance_to_end() == Ok(true) => true,
+            Ok(false) => return Ok(Current::None),
+            Err(_) if self.parser.state.stopped => return Ok(self.skip_unread()),
             Err(error) => return Err(Error::event_too_large(error)),
         };
         let frame = self.frames.frame();
-        if frame.data_bytes().is_none() && !self.reader.progress.has_begun() {
-            self.foreign.observe(&frame, cut);
+        if self.frames.has_unknown_fields()
+            && let Some(error) = find_bare_error(&frame)
+        {
+            return Err(Error::reported(error));
         }
-        Ok(self.reader.read(&frame, cut)?.map_or(Current::Filler, Current::Piece))
+        if frame.data_bytes().is_none() && !self.parser.state.has_begun() {
+            self.non_sse.observe(&frame, cut);
+        }
+        Ok(self.parser.read(&frame, cut)?.map_or(Current::Filler, Current::Piece))
     }
 
     fn read_json(&mut self) -> Result<Current, Error> {
-        if self.phase == Phase::Done {
+        if self.json_reply.is_some() {
             return Ok(self.skip_unread());
         }
         self.unframed.extend_from_slice(&self.frames.take_unread());
-        if self.unframed.len() > self.reader.limits.message_bytes {
-            return Err(Error::message_too_large(self.reader.limits.message_bytes));
+        let EventParser { limits, anomalies, ready, .. } = &mut self.parser;
+        if self.unframed.len() > limits.message_bytes {
+            return Err(Error::message_too_large(limits.message_bytes));
         }
-        if self.phase == Phase::Ending {
-            self.phase = Phase::Done;
-            let (message, failure) =
-                read_message(&self.unframed, self.reader.limits, &mut self.reader.anomalies)?;
-            if message.content.len() > self.reader.limits.blocks {
-                return Err(Error::too_many_blocks(self.reader.limits.blocks));
-            }
-            let mut events = message.to_events(usize::MAX);
-            if let Some(failure) = failure {
-                events.pop();
-                events.push(Event::Error(failure));
-            }
-            for event in events {
-                if !matches!(event, Event::Error(_)) {
-                    self.reader.progress.observe(&event)?;
-                }
-                self.reader.ready.push_back(event.into_owned());
-            }
+        if self.is_ended {
+            let reply = JsonReply::read(&self.unframed, *limits, anomalies)?;
+            self.json_reply.insert(reply).queue_next_part(ready);
         }
         Ok(Current::None)
     }
@@ -409,17 +434,8 @@ enum Current {
     /// A frame that holds no event.
     Filler,
     /// A plain delta whose frame matched the latest layout whole.
-    Matched(Target),
+    Matched(DeltaTarget),
     /// A plain delta whose frame was split into fields.
-    Piece(Target),
+    Piece(DeltaTarget),
     Event(Event<'static>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
-    Open,
-    /// The body has ended.
-    Ending,
-    /// The body has ended, and was JSON that has been read.
-    Done,
 }

@@ -48,6 +48,9 @@ pub fn accumulates_consistently(wire: &[u8]) {
         assert_eq!((&reading.usage, &reading.model), (&message.usage, &message.model));
         assert_eq!(reading.stop_reason, message.stop_reason);
     }
+    if let (Some(partial), Some(_)) = (&message, failure) {
+        assert!(partial.answer().is_err() && !partial.usage.is_final());
+    }
     for call in message.iter().flat_map(Message::tool_calls) {
         assert!(call.input.is_object());
     }
@@ -102,6 +105,7 @@ fn events(chunks: &[&[u8]]) -> (Vec<Event<'static>>, Option<ErrorKind>, Vec<Anom
                 && !json.contains("\\uD")
                 && !event.to_json().contains('\u{fffd}')
                 && let Ok(read @ Event::BlockDelta(_)) = Event::from_json(&json)
+                && read.index().is_some()
             {
                 assert_eq!(read, event);
             }

@@ -85,6 +85,7 @@ const LAYOUTS: &[&str] = &[
     r#"{"type":"content_block_delta","index":7,"delta":{"type":"KIND","KEY":"@"},"index":#}"#,
     r#"{"type":"content_block_delta","index":#,"delta":{"type":"KIND","KEY":"@","x":"}"},"y":"@"}"#,
     r#"{"index":#,"delta":{"type":"KIND","KEY":"@"}}"#,
+    r#"{"type":"content_block_delta","delta":{"type":"KIND","KEY":"@"}}"#,
     "{\"type\":\"content_block_delta\",\n\"index\":#,\"delta\":{\"type\":\"KIND\",\"KEY\":\"@\"}\n~}",
 ];
 
@@ -143,6 +144,9 @@ const OTHERS: &[&str] = &[
     r#"{"type":"future","x":"\ud800"}"#,
     "",
     "[DONE]",
+    "null",
+    r#"{"type":"content_block_stop","incomplete":true}"#,
+    r##"{"type":"message_delta","usage":{"output_tokens":"#","iterations":[{"input_tokens":-1}]}}"##,
     r#"{"type":"content_block_start","index":#,"content_block":{"type":"text","text":"t"}}"#,
     r#"{"type":"content_block_start","index":#,"content_block":{"type":"thinking"}}"#,
     r#"{"type":"content_block_start","index":#,"content_block":{"type":"compaction"}}"#,
@@ -158,6 +162,7 @@ const OTHERS: &[&str] = &[
 
 const ENDINGS: &[&str] = &[
     r#"{"type":"message_stop"}"#,
+    r#"{"type":"message_stop","usage":{"output_tokens":5.0}}"#,
     r#"{"type":"error","error":{"type":"overloaded_error","message":"busy"}}"#,
     START,
 ];

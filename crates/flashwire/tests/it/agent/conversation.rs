@@ -16,7 +16,7 @@ fn any_reply_leaves_a_valid_history() {
     // The stop reason and the blocks; then the turns that they add, and what follows.
     let cases = [
         ("end_turn", vec![text()], " A[Hi]", "finished"),
-        ("max_tokens", vec![Block::thinking("Hm", None)], " A[thinking]", "finished"),
+        ("max_tokens", vec![Block::thinking("Hm", None)], "", "finished"),
         ("end_turn", vec![], "", "finished"),
         ("end_turn", vec![Block::text("")], "", "finished"),
         ("pause_turn", vec![text()], " A[Hi]", "a request"),

@@ -2,12 +2,12 @@ use flashwire_protocol::{BlockDelta, Delta, Event, Piece};
 
 /// Where the string of a delta belongs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Target {
+pub(super) struct DeltaTarget {
     pub(super) index: u64,
     pub(super) field: Field,
 }
 
-impl Target {
+impl DeltaTarget {
     /// The target and the string of a delta that has them.
     #[inline]
     pub(super) fn of<'e, 'a>(event: &'e BlockDelta<'a>) -> Option<(Self, &'e Piece<'a>)> {
@@ -55,7 +55,7 @@ pub(super) fn text_of<'a>(event: &'a Event<'_>) -> Option<&'a str> {
 /// The same event, with `text` as its string if it has one.
 pub(super) fn with_text<'a>(event: &Event<'_>, text: &'a str) -> Event<'a> {
     if let Event::BlockDelta(event) = event
-        && let Some((target, old)) = Target::of(event)
+        && let Some((target, old)) = DeltaTarget::of(event)
     {
         let mut piece = Piece::new(text);
         piece.extra = old.extra.clone();

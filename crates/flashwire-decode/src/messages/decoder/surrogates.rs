@@ -5,16 +5,16 @@ use flashwire_protocol::Event;
 use crate::{
     messages::{
         error::Error,
-        piece::{Field, Target},
+        target::{DeltaTarget, Field},
     },
     unescape::Unescaper,
 };
 
 /// The high surrogates that ended a delta, and wait for the next delta of the same block.
 #[derive(Debug, Default)]
-pub(super) struct Halves(BTreeMap<Target, u16>);
+pub(super) struct PendingSurrogates(BTreeMap<DeltaTarget, u16>);
 
-impl Halves {
+impl PendingSurrogates {
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.0.len()
@@ -23,7 +23,7 @@ impl Halves {
     /// Unescapes a delta's string into `text`, and returns whether a lone half became U+FFFD.
     pub(super) fn unescape(
         &mut self,
-        target: Target,
+        target: DeltaTarget,
         escaped: &str,
         text: &mut String,
     ) -> Result<bool, Error> {
@@ -42,8 +42,8 @@ impl Halves {
         Ok(unescaper.replaced)
     }
 
-    /// Gives up on the halves that cannot be completed after `event`, and returns their targets.
-    pub(super) fn abandon_before(&mut self, event: &Event<'_>) -> Vec<Target> {
+    /// Gives up on the surrogates that cannot be paired after `event`, and returns their targets.
+    pub(super) fn abandon_before(&mut self, event: &Event<'_>) -> Vec<DeltaTarget> {
         let index = match event {
             _ if self.0.is_empty() => return Vec::new(),
             Event::BlockStart(start) => start.index,
@@ -55,11 +55,11 @@ impl Halves {
             _ => return Vec::new(),
         };
         let targets =
-            [Field::Text, Field::Thinking, Field::Input].map(|field| Target { index, field });
+            [Field::Text, Field::Thinking, Field::Input].map(|field| DeltaTarget { index, field });
         targets.into_iter().filter(|target| self.0.remove(target).is_some()).collect()
     }
 
-    pub(super) fn abandon_all(&mut self) -> Vec<Target> {
+    fn abandon_all(&mut self) -> Vec<DeltaTarget> {
         std::mem::take(&mut self.0).into_keys().collect()
     }
 }

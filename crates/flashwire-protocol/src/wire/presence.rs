@@ -1,12 +1,8 @@
 //! How a record's empty fields were written, so that they are written the same way again.
 
-use serde::Deserializer;
-
-use super::{Context, Read, read_nullable};
-
 /// What a record accepts in place of a field's value.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Presence {
+pub(crate) enum Requirement {
     /// Nothing.
     Required,
     /// `null` or no member, read as the empty value.
@@ -23,33 +19,25 @@ pub(crate) enum Form {
     Absent,
 }
 
-/// One bit for each field of a record.
+/// Which fields of a record were absent, and which were `null`, with one bit for each.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Spelling {
+pub(crate) struct FieldPresence {
     absent: u32,
     null: u32,
 }
 
-impl Spelling {
+impl FieldPresence {
     pub(crate) const ALL_ABSENT: Self = Self { absent: u32::MAX, null: 0 };
 
-    pub(crate) fn read<'a, T: Read<'a> + Default, D: Deserializer<'a>>(
-        &mut self,
-        slot: u32,
-        presence: Presence,
-        de: D,
-        cx: &mut Context,
-    ) -> Result<T, D::Error> {
-        self.spell_out(slot);
-        if presence == Presence::Required {
-            return T::read(de, cx);
-        }
-        let value = read_nullable(de, cx)?;
+    /// Notes that a field was read. `None` is `null`, which gives the empty value.
+    #[inline]
+    pub(crate) fn record<T: Default>(&mut self, slot: u32, value: Option<T>) -> T {
+        self.mark_present(slot);
         self.null |= u32::from(value.is_none()) << slot;
-        Ok(value.unwrap_or_default())
+        value.unwrap_or_default()
     }
 
-    pub(crate) fn spell_out(&mut self, slot: u32) {
+    pub(crate) fn mark_present(&mut self, slot: u32) {
         self.absent &= !(1 << slot);
         self.null &= !(1 << slot);
     }
@@ -58,25 +46,29 @@ impl Spelling {
         self.absent >> slot & 1 == 1
     }
 
+    pub(crate) fn has_value(self, slot: u32) -> bool {
+        (self.absent | self.null) >> slot & 1 == 0
+    }
+
     #[inline]
     pub(crate) fn form<T: Default + PartialEq>(
         self,
         slot: u32,
-        presence: Presence,
+        requirement: Requirement,
         value: &T,
     ) -> Form {
-        let when_empty = match presence {
+        let when_empty = match requirement {
             _ if self.null >> slot & 1 == 1 => Form::Null,
-            Presence::Optional => Form::Absent,
-            Presence::Lenient if self.is_absent(slot) => Form::Absent,
-            Presence::Lenient | Presence::Required => return Form::Value,
+            Requirement::Optional => Form::Absent,
+            Requirement::Lenient if self.is_absent(slot) => Form::Absent,
+            Requirement::Lenient | Requirement::Required => return Form::Value,
         };
         if *value == T::default() { when_empty } else { Form::Value }
     }
 }
 
-/// Values that differ only in their spelling are equal.
-impl PartialEq for Spelling {
+/// Values that differ only in how their empty fields were written are equal.
+impl PartialEq for FieldPresence {
     fn eq(&self, _: &Self) -> bool {
         true
     }

@@ -1,19 +1,31 @@
-use std::collections::BTreeMap;
+mod table;
+
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Deserializer;
+use serde::de::{Deserialize, Deserializer, Error};
+use serde_json::value::RawValue;
 
-use crate::Json;
-use crate::wire::{Context, Members, Object, Read, Sink, json_text, object, read_object};
+use self::table::Table;
+use crate::json::{Peek, without_spaces};
+use crate::wire::{Context, Members, Object, Sink, json_text, object, read_object};
+use crate::{Json, JsonRef};
 
 /// The members of an object that have no field of their own.
 ///
 /// They are written after the typed fields, sorted by name. A member is left out when a typed
 /// field of the same name is written, so no key appears twice. Cloning is cheap, and an empty set
 /// allocates nothing.
+///
+/// ```
+/// # use flashwire_protocol::Extra;
+/// let mut extra = Extra::new();
+/// extra.insert("seed", serde_json::json!(7));
+/// assert_eq!(extra.get("seed").unwrap().deserialize_into::<u64>()?, 7);
+/// # Ok::<_, serde_json::Error>(())
+/// ```
 #[derive(Clone, Default)]
-pub struct Extra(Option<Arc<BTreeMap<Box<str>, Json>>>);
+pub struct Extra(Option<Arc<Table>>);
 
 impl Extra {
     /// No members.
@@ -30,32 +42,57 @@ impl Extra {
 
     /// The member called `name`.
     #[inline]
-    pub fn get(&self, name: &str) -> Option<&Json> {
-        self.0.as_ref()?.get(name)
+    pub fn get(&self, name: &str) -> Option<JsonRef<'_>> {
+        self.0.as_ref()?.get(name).map(JsonRef)
     }
 
     /// Sets a member, and returns the value that it had.
+    ///
+    /// # Panics
+    ///
+    /// Panics if the members would take more than 4 GiB.
     pub fn insert(&mut self, name: &str, value: impl Into<Json>) -> Option<Json> {
-        Arc::make_mut(self.0.get_or_insert_default()).insert(name.into(), value.into())
+        let replaced = self.get(name).map(Json::from);
+        self.put(name, JsonRef(value.into().as_str()));
+        replaced
     }
 
     /// Takes a member out.
     pub fn remove(&mut self, name: &str) -> Option<Json> {
-        Arc::make_mut(self.0.as_mut()?).remove(name)
+        let removed = self.get(name)?.into();
+        self.table().remove(name);
+        Some(removed)
     }
 
     /// The members, sorted by name.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
-        self.0.iter().flat_map(|members| members.iter()).map(|(name, value)| (&**name, value))
+    pub fn iter(&self) -> impl Iterator<Item = (&str, JsonRef<'_>)> {
+        let members = self.0.iter().flat_map(|members| members.iter());
+        members.map(|(name, value)| (name, JsonRef(value)))
     }
 
     /// Lays `newer`'s members over these. A `null` erases nothing.
     pub fn overlay(&mut self, newer: &Self) {
+        if self.is_empty() {
+            return self.clone_from(newer);
+        }
         for (name, value) in newer.iter() {
             if self.get(name).is_none_or(|old| !value.is_null() && old != value) {
-                self.insert(name, value.clone());
+                self.put(name, value);
             }
         }
+    }
+
+    pub(crate) fn put(&mut self, name: &str, value: JsonRef<'_>) {
+        self.table().insert(name, value.as_str()).expect(TOO_LARGE);
+    }
+
+    #[inline]
+    pub(crate) fn peek(&self, name: &str) -> Peek<'_> {
+        Peek::new(self.get(name).map_or("", JsonRef::as_str))
+    }
+
+    fn table(&mut self) -> &mut Table {
+        Arc::make_mut(self.0.get_or_insert_default())
     }
 
     pub(crate) fn members_except<S: Sink>(
@@ -64,7 +101,7 @@ impl Extra {
         written: impl Fn(&str) -> bool,
     ) -> Result<(), S::Error> {
         let mut rest = self.iter().filter(|(name, _)| !written(name));
-        rest.try_for_each(|(name, value)| sink.member(name, value))
+        rest.try_for_each(|(name, value)| sink.member(name, &value))
     }
 }
 
@@ -83,7 +120,7 @@ impl fmt::Debug for Extra {
             match name {
                 // It holds the servers' access tokens.
                 "mcp_servers" => members.entry(&name, &format_args!("..")),
-                _ => members.entry(&name, value),
+                _ => members.entry(&name, &value),
             };
         }
         members.finish()
@@ -101,8 +138,10 @@ impl<'a> Object<'a> for Extra {
         value: D,
         cx: &mut Context,
     ) -> Result<(), D::Error> {
-        self.insert(name, Json::read(value, cx)?);
-        Ok(())
+        let json = <&RawValue>::deserialize(value)?.get();
+        let compact = without_spaces(json, cx.depth_left()).map_err(Error::custom)?;
+        let inserted = self.table().insert(name, compact.as_deref().unwrap_or(json));
+        inserted.ok_or_else(|| Error::custom(TOO_LARGE))
     }
 }
 
@@ -114,3 +153,5 @@ impl Members for Extra {
 
 object!(Extra, |de, cx| read_object(de, cx));
 json_text!(Extra);
+
+const TOO_LARGE: &str = "unknown members cannot take more than 4 GiB";

@@ -1,0 +1,131 @@
+//! Deciding, once a message has ended, which of its calls can be run.
+
+use flashwire_protocol::internal::replace_lone_surrogates;
+use flashwire_protocol::{Block, Json, JsonRef, ParseError};
+
+use super::repair::escape_raw_whitespace;
+use crate::messages::anomaly::{Anomalies, Anomaly};
+
+/// What is known about whether all of a call's input came.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum InputEvidence {
+    /// The call ended properly.
+    Ended,
+    /// The reply may have been cut in this call. Only deltas that close the object prove it whole.
+    NeedsDeltas,
+    /// The call broke off.
+    Broken,
+}
+
+/// What the start of a block of [`BlockKind::Call`](super::draft::BlockKind::Call) says.
+pub(in crate::messages) struct CallStart<'a>(pub(in crate::messages) &'a Block);
+
+impl<'a> CallStart<'a> {
+    pub(in crate::messages) fn id_and_name(&self) -> (String, String) {
+        let member = |name| {
+            let string = self.0.extra().get(name).filter(|it| it.as_str().starts_with('"'));
+            string.and_then(|string| string.deserialize_into().ok()).unwrap_or_default()
+        };
+        match self.0 {
+            Block::ToolUse(call) | Block::ServerToolUse(call) => {
+                (call.id.clone(), call.name.clone())
+            }
+            _ => (member("id"), member("name")),
+        }
+    }
+
+    /// The input, or nothing if it is the placeholder that deltas replace.
+    pub(in crate::messages) fn input(&self) -> &'a str {
+        let input = match self.0 {
+            Block::ToolUse(call) | Block::ServerToolUse(call) => Some(call.input.as_str()),
+            other => other.extra().get("input").map(JsonRef::as_str),
+        };
+        input.filter(|input| !matches!(*input, "{}" | "null")).unwrap_or("")
+    }
+}
+
+/// Gives a call the input of its joined `deltas`, or makes it an incomplete call.
+///
+/// Fails, after doing the latter, if the input nests too deep.
+pub(super) fn settle_call(
+    block: &mut Block,
+    deltas: String,
+    evidence: InputEvidence,
+    position: usize,
+    notes: &mut Anomalies,
+) -> Result<(), ParseError> {
+    let (raw, may_be_whole) = if deltas.is_empty() {
+        let given = CallStart(block).input();
+        let has_ended = evidence == InputEvidence::Ended;
+        if has_ended && (given.is_empty() || given.starts_with('{')) {
+            return Ok(());
+        }
+        (given.to_owned(), has_ended)
+    } else {
+        (deltas, evidence != InputEvidence::Broken)
+    };
+    let input = if may_be_whole { read_input(&raw, position, notes) } else { Ok(None) };
+    match (input, block) {
+        (Ok(Some(input)), Block::ToolUse(call) | Block::ServerToolUse(call)) => call.input = input,
+        (Ok(Some(input)), other) => drop(other.extra_mut().insert("input", input)),
+        (unusable, block) => {
+            let (id, name) = CallStart(block).id_and_name();
+            *block = Block::incomplete_tool_use(id, name, raw);
+            return unusable.err().filter(ParseError::is_past_limit).map_or(Ok(()), Err);
+        }
+    }
+    Ok(())
+}
+
+/// Removes each call that has the id, the name and the input of an earlier one.
+pub(super) fn remove_repeats(blocks: &mut Vec<Block>, notes: &mut Anomalies) {
+    let identity = |position: usize| match &blocks[position] {
+        Block::ToolUse(call) => Some((&call.id, &call.name, call.input.as_str())),
+        _ => None,
+    };
+    let calls = (0..blocks.len()).filter(|position| identity(*position).is_some());
+    if calls.clone().nth(1).is_none() {
+        return;
+    }
+    let mut calls: Vec<usize> = calls.collect();
+    calls.sort_by_key(|position| identity(*position));
+    let repeated = calls.windows(2).filter(|pair| identity(pair[0]) == identity(pair[1]));
+    let mut repeats: Vec<usize> = repeated.map(|pair| pair[1]).collect();
+    if repeats.is_empty() {
+        return;
+    }
+    repeats.sort_unstable();
+    let mut positions = 0..;
+    blocks.retain(|_| positions.next().is_some_and(|it| repeats.binary_search(&it).is_err()));
+    notes.remove_blocks(&repeats);
+    notes.note(Anomaly::RepeatedCall);
+}
+
+/// Reads a call's input. `None` is valid JSON that is neither an object nor a string that holds one.
+fn read_input(raw: &str, block: usize, notes: &mut Anomalies) -> Result<Option<Json>, ParseError> {
+    let mut mends = Vec::new();
+    let mut input = parse_leniently(raw, block, &mut mends)?;
+    if input.as_str().starts_with('"') {
+        let inner: String = input.deserialize_into().unwrap_or_default();
+        drop(input);
+        input = parse_leniently(&inner, block, &mut mends)?;
+        mends.push(Anomaly::ToolInputAsString { block });
+    }
+    if !input.is_object() {
+        return Ok(None);
+    }
+    mends.into_iter().for_each(|mend| notes.note(mend));
+    Ok(Some(input))
+}
+
+fn parse_leniently(raw: &str, block: usize, mends: &mut Vec<Anomaly>) -> Result<Json, ParseError> {
+    let mended = replace_lone_surrogates(raw);
+    if mended.is_some() {
+        mends.push(Anomaly::LoneSurrogate);
+    }
+    let text = mended.as_deref().unwrap_or(raw);
+    text.parse().or_else(|error| {
+        mends.push(Anomaly::RawWhitespaceInToolInput { block });
+        Json::try_from(escape_raw_whitespace(text).ok_or(error)?)
+    })
+}

@@ -1,0 +1,116 @@
+//! A reply that came as one JSON message, handed out as the events that would have streamed it.
+
+use std::{collections::VecDeque, str, sync::Arc};
+
+use flashwire_protocol::internal::{
+    block_events, closing_event, may_end_midway, opening_event, read_message,
+    replace_lone_surrogates, shows_work,
+};
+use flashwire_protocol::{ApiError, Event, Extra, Message, MessageStart};
+use serde_json::Value;
+
+use super::body::is_cut_short;
+use crate::{
+    BOM,
+    messages::{
+        accumulator::draft::BlockKind,
+        anomaly::{Anomalies, Anomaly},
+        error::Error,
+        limits::Limits,
+        state::is_openai,
+    },
+};
+
+#[derive(Debug)]
+pub(super) struct JsonReply {
+    /// The message, in the form in which an accumulator takes it over without a copy.
+    pub(super) whole: Arc<MessageStart>,
+    /// The failure that the body reports beside its content or its usage.
+    failure: Option<ApiError>,
+    /// The next part to hand out: 0 for the start, then the blocks, then the ending.
+    part: usize,
+}
+
+impl JsonReply {
+    /// Reads a whole body.
+    pub(super) fn read(body: &[u8], limits: Limits, notes: &mut Anomalies) -> Result<Self, Error> {
+        let body = body.strip_prefix(BOM).unwrap_or(body).trim_ascii();
+        let unreadable = |error: Error| {
+            if is_cut_short(body) {
+                return Error::truncated("the reply ended in the middle of its JSON");
+            }
+            error.quoting(body)
+        };
+        let text = str::from_utf8(body);
+        let text = text.map_err(|_| unreadable(Error::malformed("the reply is not UTF-8")))?;
+        let mended = replace_lone_surrogates(text);
+        if mended.is_some() {
+            notes.note(Anomaly::LoneSurrogate);
+        }
+        let text = mended.as_deref().unwrap_or(text);
+
+        let parsed = read_message(text, limits.blocks);
+        let is_good = parsed.as_ref().is_ok_and(|parsed| is_plainly_good(&parsed.value));
+        let failure = if is_good { None } else { ApiError::in_body(text) };
+        let parsed = match (parsed, &failure) {
+            (Ok(parsed), Some(_)) if shows_work(text) => parsed,
+            (_, Some(failure)) => return Err(Error::reported(failure.clone())),
+            (Err(error), None) => return Err(unreadable(Error::unreadable("the reply", &error))),
+            (Ok(parsed), None) => {
+                check_is_message(&parsed.value, body)?;
+                parsed
+            }
+        };
+        if parsed.has_odd_counter {
+            notes.note(Anomaly::OddCounter);
+        }
+        let mut whole = MessageStart::default();
+        whole.message = parsed.value;
+        Ok(Self { whole: Arc::new(whole), failure, part: 0 })
+    }
+
+    /// Adds the events of the next part, if one is left. A failure stands in for `message_stop`.
+    ///
+    /// Going block by block keeps the events of a long message from being in memory all at once.
+    pub(super) fn queue_next_part(&mut self, events: &mut VecDeque<Event<'static>>) {
+        let message = &self.whole.message;
+        let count = message.content.len();
+        if self.part == 0 {
+            events.push_back(opening_event(message));
+        } else if let Some(block) = message.content.get(self.part - 1) {
+            let index = self.part as u64 - 1;
+            events.extend(block_events(index, block, usize::MAX).map(Event::into_owned));
+            // The server may have closed the braces of a call that it cut, which deltas would hide.
+            if self.part == count
+                && may_end_midway(message)
+                && BlockKind::of(block) == Some(BlockKind::Call)
+                && let Some(Event::BlockStop(stop)) = events.back_mut()
+            {
+                stop.extra.insert("incomplete", Value::Bool(true));
+            }
+        } else if self.part == count + 1 {
+            let last = self.failure.take().map_or(Event::MessageStop(Extra::new()), Event::Error);
+            events.extend([closing_event(message), last]);
+        }
+        self.part += 1;
+    }
+}
+
+/// Whether a message has none of the members that can report a failure.
+fn is_plainly_good(message: &Message) -> bool {
+    message.kind == "message"
+        && ["error", "success"].iter().all(|name| message.extra.get(name).is_none())
+        && message.base_resp.as_ref().is_none_or(|base| base.status_code == 0)
+}
+
+/// Every field of a message may be absent, so any object at all reads as an empty one.
+fn check_is_message(message: &Message, body: &[u8]) -> Result<(), Error> {
+    if message.content.is_empty() && is_openai(&message.extra) {
+        return Err(Error::openai());
+    }
+    let looks_like_one = !message.content.is_empty() || message.stop_reason.is_some();
+    if message.kind == "message" || (message.kind.is_empty() && looks_like_one) {
+        return Ok(());
+    }
+    Err(Error::malformed("the reply is JSON, but not a message").quoting(body))
+}

@@ -1,0 +1,298 @@
+//! The rules of order and ending, which the decoder, the accumulator and the meter share.
+
+use flashwire_protocol::internal::{opening_event, says_nothing, shows_work, usage_reports};
+use flashwire_protocol::{BlockDelta, Delta, Event, Extra, Message, MessageStart};
+
+use super::anomaly::{Anomalies, Anomaly};
+use super::error::Error;
+
+/// How far a reply has come.
+#[derive(Debug, Default)]
+pub(super) struct ReplyState {
+    /// The message's id, once it has begun.
+    id: Option<String>,
+    pub(super) has_content: bool,
+    /// Content has come, or output tokens were counted after `message_start`.
+    pub(super) shows_work: bool,
+    /// `message_stop` has come.
+    pub(super) stopped: bool,
+    reason: ReasonSeen,
+    open: OpenBlocks,
+    output_tokens: Option<u64>,
+}
+
+impl ReplyState {
+    /// Whether the server left out something that [`fill_gaps`](Self::fill_gaps) can supply.
+    #[inline]
+    pub(super) fn has_gaps(&self, event: &Event<'_>) -> bool {
+        match event {
+            _ if self.stopped => false,
+            Event::BlockStart(_) => event.index().is_none() || !self.has_begun(),
+            Event::BlockDelta(_) | Event::BlockStop(_) => event.index().is_none(),
+            _ => false,
+        }
+    }
+
+    /// Gives an event its missing index, and returns the missing `message_start` to put before it.
+    #[cold]
+    pub(super) fn fill_gaps(
+        &self,
+        event: &mut Event<'_>,
+        notes: &mut Anomalies,
+    ) -> Result<Option<Event<'static>>, Error> {
+        let is_start = matches!(event, Event::BlockStart(_));
+        if event.index().is_none() {
+            let index = if is_start { Some(self.open.next_index()) } else { self.open.only() };
+            let Some(index) = index else {
+                let what = format!("a {} has no index, and several blocks are open", event.kind());
+                return Err(Error::malformed(what));
+            };
+            event.set_index(index);
+            notes.note(Anomaly::MissingIndex);
+        }
+        // With any other first event, the start of the content was lost too.
+        if self.has_begun() || !is_start || event.index() != Some(0) {
+            return Ok(None);
+        }
+        notes.note(Anomaly::MissingMessageStart);
+        Ok(Some(opening_event(&Message::new("", ""))))
+    }
+
+    /// Takes in the next event, which may be out of order or report a failure.
+    pub(super) fn observe(&mut self, event: &Event<'_>) -> Result<Effect, Error> {
+        self.shows_work = self.shows_work || is_work(event);
+        let is_progress = match event {
+            Event::Error(error) => return Err(Error::reported(error.clone())),
+            Event::MessageStart(_) | Event::BlockStart(_) if self.stopped => {
+                let kind = event.kind();
+                return Err(Error::malformed(format_args!("a {kind} came after message_stop")));
+            }
+            // A gateway may put the last two events in the wrong order.
+            Event::MessageDelta(_) if self.stopped && self.reason == ReasonSeen::No => {
+                self.observe_changes(event)
+            }
+            _ if self.stopped => return Ok(Effect::Ignored),
+            Event::Unknown(event) if self.is_openai_stream(&event.extra) => {
+                return Err(Error::openai());
+            }
+            Event::Ping(_) | Event::Unknown(_) => false,
+            Event::MessageStart(start) => self.observe_start(start)?,
+            _ if !self.has_begun() => {
+                let kind = event.kind();
+                return Err(Error::malformed(format_args!("{kind} came before message_start")));
+            }
+            Event::BlockStart(start) => {
+                // Whatever reason came before, this block has yet to end.
+                (self.has_content, self.reason) = (true, ReasonSeen::No);
+                self.open.insert(start.index);
+                true
+            }
+            Event::BlockDelta(delta) => self.observe_delta(delta),
+            Event::BlockStop(stop) => self.open.remove(stop.index),
+            Event::MessageDelta(_) => self.observe_changes(event),
+            Event::MessageStop(_) => {
+                self.stopped = true;
+                // The verdict waits for the end, since an error that follows would say more.
+                if !self.is_complete() {
+                    return Ok(Effect::Ignored);
+                }
+                true
+            }
+            _ => false,
+        };
+        Ok(if is_progress { Effect::Progress } else { Effect::Idle })
+    }
+
+    /// Takes in a delta that adds to the block at `index`.
+    #[inline]
+    pub(super) fn observe_growth(&mut self, index: u64) {
+        self.has_content = true;
+        self.open.insert(index);
+        // The message went on, so a reason that came before does not show where it ends.
+        self.reason = match self.reason {
+            ReasonSeen::No | ReasonSeen::InStart => ReasonSeen::No,
+            ReasonSeen::AfterContent | ReasonSeen::BeforeDeltas => ReasonSeen::BeforeDeltas,
+        };
+    }
+
+    /// Whether more deltas for `index` would change nothing here, and so need not be observed.
+    #[inline]
+    pub(super) fn expects_deltas(&self, index: u64) -> bool {
+        !self.stopped && !self.ends_with_reason() && self.open.contains(index)
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.id.is_some()
+    }
+
+    /// Whether a stop reason came, and no block began after it.
+    pub(super) fn has_reason(&self) -> bool {
+        self.reason != ReasonSeen::No
+    }
+
+    /// Whether a clean end of the body here would complete the reply.
+    #[inline]
+    pub(super) fn is_complete(&self) -> bool {
+        // A gateway whose upstream dies sends `message_stop` with a block open and no reason.
+        self.ends_with_reason() || (self.stopped && (self.has_reason() || self.open.is_empty()))
+    }
+
+    /// Judges a body that ended cleanly here.
+    pub(super) fn verdict(&self) -> Result<(), Error> {
+        if self.is_complete() {
+            Ok(())
+        } else if self.stopped {
+            Err(Error::truncated("the reply stopped inside a block, and gave no reason"))
+        } else if self.has_begun() {
+            Err(Error::truncated("the reply ended before the message was complete"))
+        } else {
+            Err(Error::truncated("the reply ended before a message began"))
+        }
+    }
+
+    #[inline]
+    fn ends_with_reason(&self) -> bool {
+        matches!(self.reason, ReasonSeen::InStart | ReasonSeen::AfterContent)
+    }
+
+    fn observe_start(&mut self, start: &MessageStart) -> Result<bool, Error> {
+        let message = &start.message;
+        if let Some(id) = &self.id {
+            // Only a repeat that brings nothing can be dropped with nothing lost.
+            if *id == message.id && !self.has_content && message.content.is_empty() {
+                return Ok(false);
+            }
+            return Err(Error::malformed("a second message began in the stream"));
+        }
+        self.id = Some(message.id.clone());
+        self.has_content = !message.content.is_empty();
+        if message.stop_reason.as_ref().is_some_and(|reason| !reason.as_str().is_empty()) {
+            self.reason = ReasonSeen::InStart;
+        }
+        Ok(true)
+    }
+
+    fn observe_delta(&mut self, event: &BlockDelta<'_>) -> bool {
+        let says_something =
+            |members: &Extra| members.iter().any(|(_, value)| !says_nothing(value.as_str()));
+        match (&event.delta, event.delta.piece()) {
+            (Delta::Unknown(delta), _) => says_something(&delta.extra),
+            // Thinking that is hidden comes as empty deltas with a count beside them.
+            (_, Some(piece)) if piece.text.is_empty() => {
+                self.has_content = true;
+                says_something(&piece.extra)
+            }
+            _ => {
+                self.observe_growth(event.index);
+                true
+            }
+        }
+    }
+
+    fn observe_changes(&mut self, event: &Event<'_>) -> bool {
+        let before = (self.reason, self.output_tokens);
+        if matches!(event, Event::MessageDelta(delta) if delta.stop_reason().is_some()) {
+            self.reason = ReasonSeen::AfterContent;
+        }
+        for usage in usage_reports(event) {
+            self.output_tokens = self.output_tokens.max(usage.output_tokens);
+        }
+        before != (self.reason, self.output_tokens)
+    }
+
+    /// A gateway that translates may let a stray chunk through. That matters only if it is all there is.
+    fn is_openai_stream(&self, members: &Extra) -> bool {
+        let has_choices = || members.get("choices").is_some_and(|it| !says_nothing(it.as_str()));
+        is_openai(members) && !self.has_content && (!self.has_begun() || has_choices())
+    }
+}
+
+/// What an event does to its reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Effect {
+    /// It brings the reply nearer to its end.
+    Progress,
+    /// It is in order, but a server could send it for ever.
+    Idle,
+    /// It is dropped: it comes after the end, or is a `message_stop` that cuts the reply short.
+    Ignored,
+}
+
+/// Whether these are the members of OpenAI's `chat.completion`, or of one of its chunks.
+pub(super) fn is_openai(members: &Extra) -> bool {
+    members.get("choices").is_some()
+        || members.get("object").is_some_and(|it| it.as_str().starts_with("\"chat.completion"))
+}
+
+fn is_work(event: &Event<'_>) -> bool {
+    match event {
+        Event::BlockStart(_) | Event::BlockDelta(_) => true,
+        Event::MessageStart(start) => !start.message.content.is_empty(),
+        Event::Error(_) | Event::Unknown(_) => shows_work(&event.to_json()),
+        _ => usage_reports(event).any(|usage| usage.totals().output_tokens > Some(0)),
+    }
+}
+
+/// Where the latest stop reason stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum ReasonSeen {
+    #[default]
+    No,
+    InStart,
+    AfterContent,
+    /// Only `message_stop` can now show that the reply is complete.
+    BeforeDeltas,
+}
+
+/// The indexes of the blocks that have begun or grown, and have not stopped since.
+#[derive(Debug, Default)]
+struct OpenBlocks {
+    indexes: Vec<u64>,
+    /// So many were open at once that the server evidently does not stop its blocks. All count as
+    /// open from then on, which bounds the list.
+    overflowed: bool,
+    latest: Option<u64>,
+}
+
+impl OpenBlocks {
+    #[inline]
+    fn contains(&self, index: u64) -> bool {
+        self.overflowed || self.indexes.contains(&index)
+    }
+
+    fn is_empty(&self) -> bool {
+        !self.overflowed && self.indexes.is_empty()
+    }
+
+    #[inline]
+    fn insert(&mut self, index: u64) {
+        const MOST: usize = 256;
+
+        if !self.contains(index) {
+            self.indexes.push(index);
+            self.overflowed = self.indexes.len() > MOST;
+            self.latest = Some(index);
+        }
+    }
+
+    /// Returns whether the block was open.
+    fn remove(&mut self, index: u64) -> bool {
+        let before = self.indexes.len();
+        self.indexes.retain(|open| *open != index);
+        self.indexes.len() < before
+    }
+
+    /// The one block that an event with no index can mean: the open one, or else the latest.
+    fn only(&self) -> Option<u64> {
+        match self.indexes[..] {
+            _ if self.overflowed => None,
+            [] => Some(self.latest.unwrap_or(0)),
+            [index] => Some(index),
+            _ => None,
+        }
+    }
+
+    fn next_index(&self) -> u64 {
+        self.latest.map_or(0, |latest| latest.wrapping_add(1))
+    }
+}

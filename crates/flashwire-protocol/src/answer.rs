@@ -1,0 +1,163 @@
+//! Why a reply stopped, and the one rule for whether it answers.
+
+use std::fmt;
+
+use crate::Block;
+use crate::wire::names;
+
+names! {
+    /// Why the model stopped.
+    pub enum StopReason {
+        /// It finished.
+        EndTurn = "end_turn",
+        /// It used up `max_tokens`.
+        MaxTokens = "max_tokens",
+        /// It called tools, and waits for their results.
+        ToolUse = "tool_use",
+        /// It met one of the `stop_sequences`.
+        StopSequence = "stop_sequence",
+        /// The server paused a long turn. Send the reply back to go on.
+        PauseTurn = "pause_turn",
+        /// It declined.
+        Refusal = "refusal",
+        /// It filled the context window.
+        ContextWindowExceeded = "model_context_window_exceeded",
+        /// The server paused to summarise the history. Send the reply back to go on.
+        Compaction = "compaction",
+        /// The server's own time limit passed.
+        ServerTimeout = "server_timeout",
+        /// The reply left its schema. It is to be discarded, and its calls not run.
+        SchemaEnforcementFailed = "schema_enforcement_failed",
+    }
+}
+
+impl StopReason {
+    /// Whether the server wants the reply sent back, so that it can go on.
+    pub fn is_pause(&self) -> bool {
+        matches!(self, Self::PauseTurn | Self::Compaction)
+    }
+
+    /// Whether the budget, the context window, a refusal or the server stopped the model, or
+    /// [paused](Self::is_pause) it. An unknown reason does not.
+    pub fn cuts_short(&self) -> bool {
+        self.advice().is_some()
+    }
+
+    fn advice(&self) -> Option<&'static str> {
+        const BUDGET: &str = "the token budget ran out; raise max_tokens or lower the effort";
+
+        Some(match self {
+            Self::EndTurn | Self::ToolUse | Self::StopSequence => return None,
+            Self::MaxTokens => BUDGET,
+            Self::Refusal => "the model declined to go on; reword the request",
+            Self::ContextWindowExceeded => "the context window is full; shorten the history",
+            Self::ServerTimeout => "the server's time limit passed; ask for less at once",
+            Self::SchemaEnforcementFailed => {
+                "the server could not keep the reply to the schema; ask again, or simplify it"
+            }
+            Self::PauseTurn | Self::Compaction => {
+                "the server paused the turn; send the reply back to go on"
+            }
+            // Gateways pass on the names that other protocols have for the same things.
+            Self::Other(name) => match &*name.to_ascii_lowercase() {
+                "length" | "max_tokens" | "max_output_tokens" | "model_length" => BUDGET,
+                "content_filter"
+                | "content_filtered"
+                | "guardrail_intervened"
+                | "recitation"
+                | "safety"
+                | "sensitive" => "the server's filter stopped the model; reword the request",
+                "abort"
+                | "aborted"
+                | "cancelled"
+                | "error"
+                | "incomplete"
+                | "network_error"
+                | "timeout"
+                | "insufficient_system_resource" => "the server stopped the model; ask again",
+                _ => return None,
+            },
+        })
+    }
+}
+
+/// Why a reply is no answer. It displays as the cause, and what to do about it.
+///
+/// ```
+/// # use flashwire_protocol::{Block, CutShort, StopReason};
+/// let blocks = [Block::thinking("Hm.", None), Block::text("\n")];
+/// assert_eq!(CutShort::of(Some(&StopReason::EndTurn), &blocks), Some(CutShort::OnlyThinking));
+/// assert_eq!(CutShort::of(Some(&StopReason::EndTurn), &["Yes.".into()]), None);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CutShort {
+    /// It stopped for a reason that [cuts a reply short](StopReason::cuts_short).
+    Stopped(StopReason),
+    /// The server never said why it stopped, so it may have broken off. Every partial message is so.
+    NoStopReason,
+    /// It has no text, and the call that it began or promised did not come whole.
+    MissingCall,
+    /// It has thinking, but neither text nor a call.
+    OnlyThinking,
+    /// It has no thinking, no text other than white space, and no call.
+    Empty,
+}
+
+impl CutShort {
+    /// Why a reply with this stop reason and these blocks is no answer, or `None` if it is one.
+    ///
+    /// It answers if the model stopped of its own accord, and gave text or a call that can be run.
+    pub fn of(stop_reason: Option<&StopReason>, blocks: &[Block]) -> Option<Self> {
+        let Some(reason) = stop_reason.filter(|reason| !reason.as_str().is_empty()) else {
+            return Some(Self::NoStopReason);
+        };
+        let has = |test: fn(&Block) -> bool| blocks.iter().any(test);
+        if reason.cuts_short() {
+            Some(Self::Stopped(reason.clone()))
+        } else if has(|block| {
+            matches!(block, Block::Text(_) | Block::ToolUse(_)) && !block.is_blank_text()
+        }) {
+            None
+        } else if *reason == StopReason::ToolUse
+            || has(|block| matches!(block, Block::IncompleteToolUse(_)))
+        {
+            Some(Self::MissingCall)
+        } else if has(Block::is_thinking) {
+            Some(Self::OnlyThinking)
+        } else {
+            Some(Self::Empty)
+        }
+    }
+
+    /// The stop reason, if that is the cause.
+    pub fn reason(&self) -> Option<&StopReason> {
+        match self {
+            Self::Stopped(reason) => Some(reason),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for CutShort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Stopped(reason) => {
+                let advice = reason.advice().unwrap_or("ask again");
+                return write!(f, "the answer was cut short ({reason}): {advice}");
+            }
+            Self::NoStopReason => {
+                "the answer may be cut short: the server gave no stop reason; ask again"
+            }
+            Self::MissingCall => {
+                "the reply is no answer: the model meant to call a tool, but no whole call came; ask again"
+            }
+            Self::OnlyThinking => {
+                "the reply is no answer: it has only thinking; ask again, or lower the effort"
+            }
+            Self::Empty => "the reply is no answer: it is empty; ask again, or reword the request",
+        })
+    }
+}
+
+impl std::error::Error for CutShort {}
