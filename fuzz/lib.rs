@@ -3,4 +3,4 @@
 #[path = "../crates/flashwire-decode/tests/it/properties/mod.rs"]
 mod properties;
 
-pub use properties::{json, messages, script, sse};
+pub use properties::{json, memory, messages, script, sse};

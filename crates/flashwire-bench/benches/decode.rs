@@ -5,7 +5,7 @@ use bytes::Bytes;
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
 use flashwire_bench::inputs::{
     Chunking, FRAGMENT_BYTES, HISTORY_BYTES, LARGE_DELTAS, Layout, SMALL_DELTAS, Script,
-    TOOL_BYTES, Wire, fragments, history, tool_array, tool_string,
+    StreamBody, TOOL_BYTES, fragments, history, tool_array, tool_string,
 };
 use flashwire_bench::peers::{Framing, borrowed};
 use flashwire_bench::{Sink, ours};
@@ -30,7 +30,7 @@ fn streams(criterion: &mut Criterion) {
 fn stream<T>(
     criterion: &mut Criterion,
     name: &str,
-    wire: &Wire,
+    wire: &StreamBody,
     decode: impl Fn(Vec<Bytes>) -> Result<T>,
 ) {
     let mut group = criterion.benchmark_group(name);

@@ -119,7 +119,9 @@ impl Body for Metered {
 impl Drop for Metered {
     fn drop(&mut self) {
         let meter = mem::take(&mut self.meter);
-        let so_far = meter.reading().unwrap_or_default().usage.to_json();
+        // Until the reply ends, this says `"final":false`: more may be billed than it shows.
+        let so_far =
+            meter.reading().map_or("an unknown amount".to_owned(), |it| it.usage.to_json());
         let entry = match self.ended.then(|| meter.finish()) {
             Some(Ok(reading)) => format!("{:?} used {}", reading.model, reading.usage.to_json()),
             Some(Err(error)) => format!("failed ({error}) after using {so_far}"),

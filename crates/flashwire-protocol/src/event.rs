@@ -53,6 +53,7 @@ impl<'a> Event<'a> {
     }
 
     /// The `name` of an SSE frame stands in for a missing `type`.
+    #[inline]
     pub(crate) fn parse(
         name: Option<&str>,
         data: &'a str,
@@ -72,6 +73,7 @@ impl<'a> Event<'a> {
         Ok(Self::Error(ApiError::new(None, data)))
     }
 
+    #[inline]
     fn reports_failure(&self) -> bool {
         let suspect = ApiError::is_reported_by;
         match self {
@@ -146,11 +148,8 @@ impl<'a> Event<'a> {
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::BlockDelta(BlockDelta { delta: Delta::Text(piece), .. }) => Some(&piece.text),
-            Self::MessageStart(start) => start.joined(Block::as_text),
-            Self::BlockStart(start) => {
-                start.content_block.as_text().filter(|text| !text.is_empty())
-            }
-            _ => None,
+            Self::BlockDelta(_) => None,
+            _ => self.text_at_start(Block::as_text),
         }
     }
 
@@ -159,10 +158,16 @@ impl<'a> Event<'a> {
     pub fn thinking(&self) -> Option<&str> {
         match self {
             Self::BlockDelta(BlockDelta { delta: Delta::Thinking(piece), .. }) => Some(&piece.text),
-            Self::MessageStart(start) => start.joined(Block::as_thinking),
-            Self::BlockStart(start) => {
-                start.content_block.as_thinking().filter(|text| !text.is_empty())
-            }
+            Self::BlockDelta(_) => None,
+            _ => self.text_at_start(Block::as_thinking),
+        }
+    }
+
+    #[cold]
+    fn text_at_start(&self, part: fn(&Block) -> Option<&str>) -> Option<&str> {
+        match self {
+            Self::MessageStart(start) => start.joined(part),
+            Self::BlockStart(start) => part(&start.content_block).filter(|text| !text.is_empty()),
             _ => None,
         }
     }
@@ -290,7 +295,6 @@ record! {
 
 impl MessageStart {
     /// The text that `part` finds in the blocks that the message begins with.
-    #[cold]
     fn joined(&self, part: fn(&Block) -> Option<&str>) -> Option<&str> {
         let mut parts = self.message.content.iter().filter_map(part).filter(|it| !it.is_empty());
         if parts.clone().nth(1).is_none() {
@@ -351,6 +355,7 @@ record! {
 
 impl BlockStop {
     /// Whether the server says that the block broke off, with `"incomplete":true`.
+    #[inline]
     pub fn is_incomplete(&self) -> bool {
         self.extra.peek("incomplete").as_str() == "true"
     }
@@ -368,6 +373,7 @@ record! {
 
 impl MessageDelta {
     /// The stop reason, from inside the `delta` or from beside it. An empty name is no reason.
+    #[inline]
     pub fn stop_reason(&self) -> Option<StopReason> {
         let beside = || self.extra.peek("stop_reason").text().map(|name| (*name).into());
         self.delta.stop_reason.clone().or_else(beside).filter(|reason| !reason.as_str().is_empty())

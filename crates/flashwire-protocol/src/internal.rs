@@ -1,7 +1,5 @@
 //! What `flashwire-decode` needs beyond the documented API. Any release may change it.
 
-use std::borrow::Cow;
-
 use crate::json::Peek;
 pub use crate::json::replace_lone_surrogates;
 pub use crate::replay::{block_events, closing_event, opening_event};
@@ -16,6 +14,9 @@ pub struct Parsed<T> {
     pub value: T,
     /// Whether a count of tokens in it was not a plain whole number.
     pub has_odd_counter: bool,
+    /// How far the reply has drawn on its allowance for tiny blocks and citations. If the value is
+    /// kept, pass this on to the read of the next event.
+    pub credit_used: usize,
 }
 
 /// Reads the data of an SSE frame, whose `name` stands in for a missing `type`.
@@ -26,35 +27,34 @@ pub fn read_escaped_event<'a>(
     name: Option<&str>,
     data: &'a str,
     most_blocks: usize,
+    credit_used: usize,
 ) -> Result<Parsed<Event<'a>>, ParseError> {
-    let mut cx = Context::with_limits(data.len(), most_blocks);
+    let mut cx = Context::with_limits(data.len(), most_blocks, credit_used);
     cx.keep_escapes = true;
     let value = Event::parse(name, data, &mut cx)?;
     if let Event::MessageStop(members) = &value {
         read_usage_in(members, &mut cx);
     }
-    Ok(Parsed { value, has_odd_counter: cx.met_odd_counter })
+    Ok(Parsed { value, has_odd_counter: cx.met_odd_counter, credit_used: cx.credit_used() })
 }
 
 /// Reads a JSON body, and fails as soon as it has met too many blocks.
 pub fn read_message(text: &str, most_blocks: usize) -> Result<Parsed<Message>, ParseError> {
-    let mut cx = Context::with_limits(text.len(), most_blocks);
+    let mut cx = Context::with_limits(text.len(), most_blocks, 0);
     let value = parse(text, &mut cx, |de, cx| Message::read(de, cx))?;
-    Ok(Parsed { value, has_odd_counter: cx.met_odd_counter })
+    Ok(Parsed { value, has_odd_counter: cx.met_odd_counter, credit_used: cx.credit_used() })
 }
 
-/// The usage that a `message_delta` or a `message_stop` reports, in the order in which it applies.
-pub fn usage_reports<'e>(event: &'e Event<'_>) -> impl Iterator<Item = Cow<'e, Usage>> {
-    let reports = match event {
-        Event::MessageDelta(it) => {
-            [&it.delta.usage, &it.usage].map(|it| it.as_ref().map(Cow::Borrowed))
+/// Visits the usage that a `message_delta` or a `message_stop` reports, in the order in which it applies.
+#[inline]
+pub fn for_each_usage(event: &Event<'_>, visit: impl FnMut(&Usage)) {
+    match event {
+        Event::MessageDelta(event) => event.delta.usage.iter().chain(&event.usage).for_each(visit),
+        Event::MessageStop(members) if !members.is_empty() => {
+            read_usage_in(members, &mut Context::default()).iter().for_each(visit);
         }
-        Event::MessageStop(it) => {
-            [read_usage_in(it, &mut Context::default()).map(Cow::Owned), None]
-        }
-        _ => [None, None],
-    };
-    reports.into_iter().flatten()
+        _ => {}
+    }
 }
 
 fn read_usage_in(members: &Extra, cx: &mut Context) -> Option<Usage> {

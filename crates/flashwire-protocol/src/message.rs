@@ -126,7 +126,7 @@ fn read_content<'a, D: Deserializer<'a>>(
     de: D,
     cx: &mut Context,
 ) -> Result<Option<Vec<Block>>, D::Error> {
-    read_vec(de, cx, Item::Block)
+    read_vec(de, cx, Item::ContentBlock)
 }
 
 record! {

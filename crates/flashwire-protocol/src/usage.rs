@@ -49,11 +49,13 @@ impl Usage {
     /// They are not while a reply streams, or if it broke off. More may then be billed than they
     /// show: MiniMax reports zeros until its last event. Such a usage is written with
     /// `"final":false`, and makes any sum that includes it not final.
+    #[inline]
     pub fn is_final(&self) -> bool {
         self.is_final != Some(false)
     }
 
     /// Sets [`is_final`](Self::is_final).
+    #[inline]
     pub fn set_final(&mut self, is_final: bool) {
         self.is_final = (!is_final).then_some(false);
     }

@@ -5,7 +5,7 @@ mod stream;
 mod text;
 
 pub use history::history;
-pub use stream::{Chunking, Layout, Outcome, Script, Wire};
+pub use stream::{Chunking, Layout, ReplySummary, Script, StreamBody};
 pub use text::{fragments, tool_array, tool_string};
 
 /// The deltas of the small input.

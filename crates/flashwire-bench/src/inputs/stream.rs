@@ -59,9 +59,9 @@ impl Script {
     }
 
     /// What the final message must hold.
-    pub fn outcome(&self) -> Outcome {
+    pub fn outcome(&self) -> ReplySummary {
         let input = (!self.input.is_empty()).then(|| self.input.concat());
-        Outcome {
+        ReplySummary {
             thinking: self.thinking.concat(),
             text: self.text.concat(),
             inputs: input.iter().map(|text| serde_json::from_str(text).expect("JSON")).collect(),
@@ -70,7 +70,7 @@ impl Script {
     }
 
     /// The stream, as a server with this layout writes it.
-    pub fn wire(&self, layout: Layout) -> Wire {
+    pub fn wire(&self, layout: Layout) -> StreamBody {
         let mut out = Writer { layout, rng: Rng::with_seed(2), body: String::new(), ends: vec![] };
         let (id, signature) = (hex(&mut out.rng, 32), hex(&mut out.rng, 64));
         out.event("message_start", &format!(
@@ -101,20 +101,20 @@ impl Script {
             r#","delta":{{"stop_reason":"{reason}"}},"usage":{{"input_tokens":55,"output_tokens":{tokens},"cache_read_input_tokens":174}}"#
         ));
         out.event("message_stop", "");
-        Wire { body: out.body.into(), ends: out.ends }
+        StreamBody { body: out.body.into(), ends: out.ends }
     }
 }
 
 /// The parts of a final message that every contender keeps.
 #[derive(Debug, Default, PartialEq)]
-pub struct Outcome {
+pub struct ReplySummary {
     pub thinking: String,
     pub text: String,
     pub inputs: Vec<Value>,
     pub output_tokens: u64,
 }
 
-impl From<&Message> for Outcome {
+impl From<&Message> for ReplySummary {
     fn from(message: &Message) -> Self {
         let inputs = message.tool_calls().filter_map(|call| call.input.deserialize_into().ok());
         Self {
@@ -177,12 +177,12 @@ impl Chunking {
 
 /// An event stream.
 #[derive(Debug)]
-pub struct Wire {
+pub struct StreamBody {
     pub body: Bytes,
     ends: Vec<usize>,
 }
 
-impl Wire {
+impl StreamBody {
     /// A recorded stream.
     pub fn recorded(body: Bytes) -> Self {
         let mut ends: Vec<_> = memchr::memmem::find_iter(&body, "\n\n").map(|at| at + 2).collect();

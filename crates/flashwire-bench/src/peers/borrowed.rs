@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::Framing;
 use crate::Sink;
-use crate::inputs::Outcome;
+use crate::inputs::ReplySummary;
 
 /// Gives the thinking and the text to `sink`.
 pub fn events(framing: Framing, chunks: Vec<Bytes>, sink: &mut Sink) -> Result<()> {
@@ -25,8 +25,8 @@ pub fn event(data: &str, on_text: impl FnOnce(&str)) -> Result<()> {
     Ok(())
 }
 
-pub fn message(framing: Framing, chunks: Vec<Bytes>) -> Result<Outcome> {
-    let (mut outcome, mut input) = (Outcome::default(), String::new());
+pub fn message(framing: Framing, chunks: Vec<Bytes>) -> Result<ReplySummary> {
+    let (mut outcome, mut input) = (ReplySummary::default(), String::new());
     framing.frames(chunks, |_, data| {
         let event: Event = serde_json::from_str(data)?;
         match (event.delta.kind, event.usage) {

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::Framing;
 use crate::Sink;
-use crate::inputs::Outcome;
+use crate::inputs::ReplySummary;
 
 /// Gives the thinking and the text to `sink`.
 pub fn events(framing: Framing, chunks: Vec<Bytes>, sink: &mut Sink) -> Result<()> {
@@ -45,9 +45,9 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn outcome(self) -> Outcome {
+    pub fn outcome(self) -> ReplySummary {
         let output_tokens = self.usage.output_tokens.unwrap_or(0);
-        let mut outcome = Outcome { output_tokens, ..Outcome::default() };
+        let mut outcome = ReplySummary { output_tokens, ..ReplySummary::default() };
         for block in self.content {
             match block {
                 Block::Text { text, .. } => outcome.text += &text,

@@ -5,8 +5,8 @@ use std::hint::black_box;
 use anyhow::Result;
 use bytes::Bytes;
 use flashwire_bench::inputs::{
-    Chunking, FRAGMENT_BYTES, LARGE_DELTAS, Layout, Outcome, SMALL_DELTAS, Script, TOOL_BYTES,
-    Wire, tool_array, tool_string,
+    Chunking, FRAGMENT_BYTES, LARGE_DELTAS, Layout, ReplySummary, SMALL_DELTAS, Script, StreamBody,
+    TOOL_BYTES, tool_array, tool_string,
 };
 use flashwire_bench::peers::{Framing, borrowed, owned};
 use flashwire_bench::{Sink, ours};
@@ -53,7 +53,7 @@ pub fn messages(options: &Options) -> Result<Vec<Line>> {
         lines.extend(worst(sweep(options, &work, &script, target, |heat| {
             let want = script.outcome();
             heat.add(Role::Ours, "flashwire", move |lap, chunks| {
-                check(Outcome::from(&lap.time(|| ours::message(chunks))?) == want)
+                check(ReplySummary::from(&lap.time(|| ours::message(chunks))?) == want)
             });
             for framing in Framing::FASTEST {
                 let want = script.outcome();
@@ -137,7 +137,7 @@ fn sweep(
 /// A race on one stream at one chunking.
 struct Heat<'a> {
     race: Race<'a>,
-    wire: &'a Wire,
+    wire: &'a StreamBody,
     chunking: Chunking,
     /// Peers that are known to be far behind run in the first case only.
     with_also_rans: bool,

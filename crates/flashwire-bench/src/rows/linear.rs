@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use flashwire_bench::inputs::{
-    self, Chunking, FRAGMENT_BYTES, HISTORY_BYTES, LARGE_DELTAS, Layout, Outcome, SMALL_DELTAS,
-    Script, TOOL_BYTES, tool_array, tool_string,
+    self, Chunking, FRAGMENT_BYTES, HISTORY_BYTES, LARGE_DELTAS, Layout, ReplySummary,
+    SMALL_DELTAS, Script, TOOL_BYTES, tool_array, tool_string,
 };
 use flashwire_bench::ours;
 
@@ -84,7 +84,7 @@ fn message(script: &Script, layout: Layout, chunking: Chunking) -> Result<Work<'
     let (wire, want) = (script.wire(layout), script.outcome());
     Ok(Box::new(move |lap| {
         let chunks = wire.chunks(chunking);
-        check(Outcome::from(&lap.time(|| ours::message(chunks))?) == want)
+        check(ReplySummary::from(&lap.time(|| ours::message(chunks))?) == want)
     }))
 }
 

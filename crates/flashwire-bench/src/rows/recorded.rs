@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use anyhow::Result;
 use bytes::Bytes;
-use flashwire_bench::inputs::{Chunking, Outcome, Wire};
+use flashwire_bench::inputs::{Chunking, ReplySummary, StreamBody};
 use flashwire_bench::ours;
 use flashwire_bench::peers::{Framing, owned};
 use flashwire_protocol::Message;
@@ -28,9 +28,10 @@ pub fn messages(options: &Options) -> Result<Vec<Line>> {
     // Some recordings are broken. Only those that both sides make a message of can be compared.
     let mut recordings = Vec::new();
     for path in &paths {
-        let wire = Wire::recorded(fs::read(path)?.into());
+        let wire = StreamBody::recorded(fs::read(path)?.into());
         let expected = fs::read_to_string(path.with_extension("expected.json")).ok();
-        let want = expected.and_then(|text| Some(Outcome::from(&Message::from_json(&text).ok()?)));
+        let want =
+            expected.and_then(|text| Some(ReplySummary::from(&Message::from_json(&text).ok()?)));
         let theirs = Framing::FASTEST.map(|framing| {
             owned::message(framing, wire.chunks(Chunking::BURST)).ok().map(owned::Message::outcome)
         });
@@ -67,10 +68,10 @@ pub fn messages(options: &Options) -> Result<Vec<Line>> {
 
 fn decode_all<M>(
     lap: &mut Lap,
-    recordings: &[(Wire, Outcome)],
+    recordings: &[(StreamBody, ReplySummary)],
     chunking: Chunking,
     decode: impl Fn(Vec<Bytes>) -> Result<M>,
-    outcome: impl Fn(M) -> Outcome,
+    outcome: impl Fn(M) -> ReplySummary,
 ) -> Result<()> {
     let bodies: Vec<_> = recordings.iter().map(|(wire, _)| wire.chunks(chunking)).collect();
     let messages = lap.time(|| bodies.into_iter().map(decode).collect::<Result<Vec<M>>>())?;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use flashwire::decode::MessageDecoder;
 use flashwire::protocol::Tool;
 use flashwire::{Conversation, Message, Request, Tools, blocking};
-use flashwire_bench::inputs::{self, HISTORY_BYTES, Layout, Outcome, SMALL_DELTAS, Script};
+use flashwire_bench::inputs::{self, HISTORY_BYTES, Layout, ReplySummary, SMALL_DELTAS, Script};
 use futures_util::TryStreamExt;
 use published_clients::{KEY, QUESTION};
 use serde_json::{Value, json};
@@ -82,7 +82,7 @@ fn decode(options: &Options, binary: &Binary) -> Result<Option<Line>> {
     let (wire, want) = (script.wire(Layout::Compact), script.outcome());
     let path = binary.folder.path().join("reply.sse");
     fs::write(&path, &wire.body)?;
-    let is_right = |json: String| check(Outcome::from(&Message::from_json(&json)?) == want);
+    let is_right = |json: String| check(ReplySummary::from(&Message::from_json(&json)?) == want);
 
     let mut race = Race::new(options, "Command line: decode, start-up included", wire.events());
     race.add(Role::Ours, "wrapper", |lap| is_right(binary.run(lap, &["decode", "reply.sse"])?));

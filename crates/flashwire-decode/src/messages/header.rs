@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flashwire_protocol::internal::usage_reports;
+use flashwire_protocol::internal::for_each_usage;
 use flashwire_protocol::{Event, Message, MessageStart, Usage};
 
 use super::{error::Error, state::ReplyState};
@@ -46,9 +46,7 @@ impl MessageHeader {
             message.usage = Usage::default();
             overlaid = message.overlay(delta);
         }
-        for usage in usage_reports(event) {
-            self.overlay_usage(&usage);
-        }
+        for_each_usage(event, |usage| self.overlay_usage(usage));
         if state.stopped {
             self.complete(state);
         }

@@ -2,9 +2,9 @@ use crate::sse;
 
 /// How much a reply may hold. Past a limit, decoding fails at once with `ErrorKind::Limit`.
 ///
-/// Below them, time is linear in the input, and memory is at most ten times the input plus a
-/// constant. Two more limits are fixed. JSON may nest 127 deep. One event or JSON body may hold 4,096
-/// citations and inner blocks, and one more for each 256 bytes of its size.
+/// Below them, time is linear in the input, and memory is at most ten times the input plus
+/// 8 MiB. Two more limits are fixed. JSON may nest 127 deep. And a flood of thousands of blocks or
+/// citations that are smaller than real ones is refused, since it would take more memory than that.
 ///
 /// ```
 /// # use flashwire_decode::{Decoder, Limits};

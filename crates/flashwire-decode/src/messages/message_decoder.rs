@@ -157,14 +157,17 @@ impl MessageDecoder {
 
     #[inline(never)]
     fn accumulate_event(&mut self) -> Result<(), Error> {
-        let event = match (self.decoder.event(), self.decoder.whole_message()) {
-            // A JSON body is the message already, so it is not built again from its events.
-            (Event::MessageStart(_), Some(whole)) => Event::MessageStart(Arc::clone(whole)),
-            (event @ Event::MessageStop(_), _) | (event, None) => event,
-            _ => return Ok(()),
-        };
-        // An event without data of its own was made up, or is part of a body that met the limit.
-        let len = self.decoder.data().map_or(0, <[u8]>::len);
-        self.accumulator.push_sized(&event, Some(len))
+        let Some(event) = self.decoder.stored_event() else { return Ok(()) };
+        match (event, self.decoder.whole_message()) {
+            // A JSON body is the message already, and met the limit on size as a whole.
+            (Event::MessageStart(_), Some(whole)) => {
+                self.accumulator.push_sized(&Event::MessageStart(Arc::clone(whole)), Some(0))
+            }
+            (Event::MessageStop(_), _) | (_, None) => {
+                let len = self.decoder.data().map_or(0, <[u8]>::len);
+                self.accumulator.push_sized(event, Some(len))
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The rules of order and ending, which the decoder, the accumulator and the meter share.
 
-use flashwire_protocol::internal::{opening_event, says_nothing, shows_work, usage_reports};
+use flashwire_protocol::internal::{for_each_usage, opening_event, says_nothing, shows_work};
 use flashwire_protocol::{BlockDelta, Delta, Event, Extra, Message, MessageStart};
 
 use super::anomaly::{Anomalies, Anomaly};
@@ -194,9 +194,7 @@ impl ReplyState {
         if matches!(event, Event::MessageDelta(delta) if delta.stop_reason().is_some()) {
             self.reason = ReasonSeen::AfterContent;
         }
-        for usage in usage_reports(event) {
-            self.output_tokens = self.output_tokens.max(usage.output_tokens);
-        }
+        for_each_usage(event, |it| self.output_tokens = self.output_tokens.max(it.output_tokens));
         before != (self.reason, self.output_tokens)
     }
 
@@ -224,12 +222,17 @@ pub(super) fn is_openai(members: &Extra) -> bool {
         || members.get("object").is_some_and(|it| it.as_str().starts_with("\"chat.completion"))
 }
 
+#[inline(never)]
 fn is_work(event: &Event<'_>) -> bool {
     match event {
         Event::BlockStart(_) | Event::BlockDelta(_) => true,
         Event::MessageStart(start) => !start.message.content.is_empty(),
         Event::Error(_) | Event::Unknown(_) => shows_work(&event.to_json()),
-        _ => usage_reports(event).any(|usage| usage.totals().output_tokens > Some(0)),
+        _ => {
+            let mut counts_output = false;
+            for_each_usage(event, |usage| counts_output |= usage.totals().output_tokens > Some(0));
+            counts_output
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod building;
 mod endings;
 mod limits;
 mod live;
+mod memory;
 mod oddities;
 mod partial_json;
 mod properties;

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use self::table::Table;
 use crate::json::{Peek, without_spaces};
-use crate::wire::{Context, Members, Object, Sink, json_text, object, read_object};
+use crate::wire::{Context, Item, Members, Object, Sink, json_text, object, read_object};
 use crate::{Json, JsonRef};
 
 /// The members of an object that have no field of their own.
@@ -139,6 +139,8 @@ impl<'a> Object<'a> for Extra {
         cx: &mut Context,
     ) -> Result<(), D::Error> {
         let json = <&RawValue>::deserialize(value)?.get();
+        let len = name.len() + json.len() + r#""":,"#.len();
+        cx.count(Item::UnknownMember { is_first: self.0.is_none(), len })?;
         let compact = without_spaces(json, cx.depth_left()).map_err(Error::custom)?;
         let inserted = self.table().insert(name, compact.as_deref().unwrap_or(json));
         inserted.ok_or_else(|| Error::custom(TOO_LARGE))

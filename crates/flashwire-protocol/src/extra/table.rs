@@ -41,7 +41,7 @@ impl Table {
         let end = u32::try_from(start + len).ok()?;
         let entry = Entry { start: start as u32, value_start: (start + name.len()) as u32, end };
         if self.text.capacity() < start + len {
-            self.text.reserve_exact(len + (start / 4).max(start.min(256)));
+            self.text.reserve_exact(len + (start / 4).max((2 * (start + len)).min(256)));
         }
         self.text.push_str(name);
         self.text.push_str(value);

@@ -15,6 +15,7 @@ impl<'a> Peek<'a> {
     /// Stands for the member in which the text breaks off. It has no type, but says something.
     const BROKEN: Self = Self("?");
 
+    #[inline]
     pub(crate) fn new(json: &'a str) -> Self {
         Self(json)
     }
@@ -25,6 +26,7 @@ impl<'a> Peek<'a> {
         value.ok().map(|value| Self(value.get()))
     }
 
+    #[inline]
     pub(crate) fn as_str(self) -> &'a str {
         self.0
     }

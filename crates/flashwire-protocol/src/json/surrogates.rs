@@ -1,6 +1,6 @@
 use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
+use memchr::{memchr, memmem::Finder};
 
 /// Writes each escape of a lone surrogate as that of U+FFFD, which is as long. `None` if there is none.
 pub fn replace_lone_surrogates(json: &str) -> Option<String> {
@@ -13,7 +13,8 @@ pub fn replace_lone_surrogates(json: &str) -> Option<String> {
         u16::from_str_radix(digits, 16).ok()
     };
     let mut mended: Option<String> = None;
-    let mut from = 0;
+    // Most events have no escape at all, and one byte is quicker to look for than two.
+    let mut from = memchr(b'\\', bytes)?;
     while let Some(found) = ESCAPE.find(&bytes[from..]) {
         let at = from + found;
         let backslashes = bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count();

@@ -20,37 +20,47 @@ pub(crate) struct Context {
     pub(crate) keep_escapes: bool,
     /// A count of tokens was not a plain whole number.
     pub(crate) met_odd_counter: bool,
-    /// How many of each [`Item`] are allowed, and how many were met.
-    most: Option<[usize; 2]>,
-    met: [usize; 2],
+    budget: Option<Budget>,
     passed_limit: Option<ParseError>,
 }
 
 impl Context {
-    /// For `len` bytes from a server.
-    ///
-    /// A typed item takes hundreds of bytes, and its text may take three. So the number of items
-    /// follows the size of the text, which keeps memory within ten times that size.
-    pub(crate) fn with_limits(len: usize, most_blocks: usize) -> Self {
-        Self { most: Some([most_blocks, 4096 + len / 256]), ..Self::default() }
+    /// For `len` bytes from a server, whose earlier events have used `credit_used` of the free credit.
+    pub(crate) fn with_limits(len: usize, most_blocks: usize, credit_used: usize) -> Self {
+        let bytes = len + FREE_CREDIT.saturating_sub(credit_used);
+        Self { budget: Some(Budget { bytes, blocks: 0, most_blocks }), ..Self::default() }
     }
 
-    /// Counts one more item of a typed array.
-    pub(super) fn count<E: Error>(&mut self, item: Item) -> Result<(), E> {
-        self.met[item as usize] += 1;
-        self.allow(item, self.met[item as usize])
+    /// How much of the free credit is used, now that the document has been read.
+    pub(crate) fn credit_used(&self) -> usize {
+        self.budget.as_ref().map_or(0, |budget| FREE_CREDIT.saturating_sub(budget.bytes))
     }
 
-    pub(super) fn allow<E: Error>(&mut self, item: Item, count: usize) -> Result<(), E> {
-        let Some(most) = self.most.map(|most| most[item as usize]).filter(|most| count > *most)
-        else {
-            return Ok(());
+    /// Counts one more item against the limits, if there are any.
+    #[inline(always)]
+    pub(crate) fn count<E: Error>(&mut self, item: Item) -> Result<(), E> {
+        let Some(budget) = &mut self.budget else { return Ok(()) };
+        let cost = match item {
+            Item::ContentBlock => {
+                budget.blocks += 1;
+                0
+            }
+            // The length of the shortest block that servers send: `{"type":"text","text":""},`.
+            Item::TaggedObject if self.depth > 0 => 26,
+            Item::TaggedObject => 0,
+            Item::UnknownMember { is_first, len } => len + if is_first { 48 } else { 0 },
+            Item::Other => 96,
         };
-        let what = match item {
-            Item::Block => "blocks",
-            Item::Other => "citations, inner blocks or members before a `type`",
-        };
-        Err(E::custom(self.passed_limit.insert(ParseError::too_many(most, what))))
+        match budget.bytes.checked_sub(cost) {
+            Some(rest) if budget.blocks <= budget.most_blocks => budget.bytes = rest,
+            Some(_) => {
+                return Err(E::custom(
+                    self.passed_limit.insert(ParseError::too_many_blocks(budget.most_blocks)),
+                ));
+            }
+            None => return Err(E::custom(self.passed_limit.insert(ParseError::too_dense()))),
+        }
+        Ok(())
     }
 
     /// How deep a free-form value may nest here.
@@ -58,6 +68,7 @@ impl Context {
         if self.in_event { MAX_DEPTH - self.depth } else { MAX_DEPTH }
     }
 
+    #[inline]
     pub(super) fn nested<T, E: Error>(
         &mut self,
         read: impl FnOnce(&mut Self) -> Result<T, E>,
@@ -90,10 +101,30 @@ impl Context {
     }
 }
 
-/// What an item of a typed array counts as.
+/// What a document may still hold.
+///
+/// A block or a citation takes hundreds of bytes once it is read, and its text may take three. So
+/// each is charged about the length of a real one, and a document can spend only its own length and
+/// the [`FREE_CREDIT`]. That keeps memory within ten times the length.
+#[derive(Debug)]
+struct Budget {
+    bytes: usize,
+    blocks: usize,
+    most_blocks: usize,
+}
+
+/// What a whole reply may spend beyond its length: enough for 2,700 citations of any size.
+const FREE_CREDIT: usize = 256 << 10;
+
+/// Something that can take far more memory than its text.
 #[derive(Clone, Copy)]
 pub(crate) enum Item {
-    /// A block of a message's own content.
-    Block,
+    /// A place in a message's own content. The block in it is a tagged object.
+    ContentBlock,
+    /// A block, a source or a delta. The event around them is free.
+    TaggedObject,
+    /// A member with no field. It spends its own length, which then cannot pay for anything else.
+    UnknownMember { is_first: bool, len: usize },
+    /// A citation, a block inside a block, or one of very many members before a `type`.
     Other,
 }

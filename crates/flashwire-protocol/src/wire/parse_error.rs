@@ -15,13 +15,17 @@ impl ParseError {
         Self(Box::new(Cause::TooDeep))
     }
 
-    pub(crate) fn too_many(most: usize, what: &'static str) -> Self {
-        Self(Box::new(Cause::TooMany(most, what)))
+    pub(crate) fn too_many_blocks(most: usize) -> Self {
+        Self(Box::new(Cause::TooManyBlocks(most)))
+    }
+
+    pub(crate) fn too_dense() -> Self {
+        Self(Box::new(Cause::TooDense))
     }
 
     /// Whether the text nests deeper than [`MAX_DEPTH`], or has more items than were allowed.
     pub fn is_past_limit(&self) -> bool {
-        matches!(*self.0, Cause::TooDeep | Cause::TooMany(..))
+        !matches!(*self.0, Cause::Invalid { .. })
     }
 }
 
@@ -29,7 +33,10 @@ impl fmt::Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.0 {
             Cause::TooDeep => write!(f, "JSON nested more than {MAX_DEPTH} levels deep"),
-            Cause::TooMany(most, what) => write!(f, "more than {most} {what}"),
+            Cause::TooManyBlocks(most) => write!(f, "more blocks than the limit of {most}"),
+            Cause::TooDense => {
+                f.write_str("too many tiny blocks, citations or members for its size")
+            }
             Cause::Invalid { path, problem } if path.is_empty() => f.write_str(problem),
             Cause::Invalid { path, problem } => write!(f, "`{path}`: {problem}"),
         }
@@ -41,6 +48,7 @@ impl std::error::Error for ParseError {}
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Cause {
     TooDeep,
-    TooMany(usize, &'static str),
+    TooManyBlocks(usize),
+    TooDense,
     Invalid { path: String, problem: String },
 }

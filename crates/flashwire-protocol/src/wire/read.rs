@@ -124,7 +124,9 @@ pub(crate) fn read_tagged<'a, T: Tagged<'a>, D: Deserializer<'a>>(
             let mut tag = None;
             while let Some(name) = map.next_key_seed(BorrowedStr)? {
                 if name != "type" {
-                    cx.allow(Item::Other, deferred.len())?;
+                    if deferred.len() >= 64 {
+                        cx.count(Item::Other)?;
+                    }
                     deferred.push((name, map.next_value::<&RawValue>()?));
                     continue;
                 }
@@ -141,6 +143,7 @@ pub(crate) fn read_tagged<'a, T: Tagged<'a>, D: Deserializer<'a>>(
         }
     }
 
+    cx.count(Item::TaggedObject)?;
     cx.nested(|cx| de.deserialize_any(ByType(cx, fallback, PhantomData)))
 }
 
@@ -371,7 +374,22 @@ impl<'a> Read<'a> for bool {
 
 impl<'a> Read<'a> for u64 {
     fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
-        let json = <&RawValue>::deserialize(de)?.get();
-        json.parse().map_err(|_| Error::custom("invalid type, expected a whole number, 0 or more"))
+        struct Whole;
+
+        impl Visitor<'_> for Whole {
+            type Value = u64;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a whole number, 0 or more")
+            }
+
+            refuse_strings!();
+
+            fn visit_u64<E>(self, number: u64) -> Result<u64, E> {
+                Ok(number)
+            }
+        }
+
+        de.deserialize_any(Whole)
     }
 }

@@ -50,7 +50,7 @@ fn a_failure_is_an_error_event_whatever_its_type_says() {
 #[test]
 fn a_frames_name_only_stands_in_for_a_missing_type() {
     let kind =
-        |name, data| read_escaped_event(Some(name), data, 0).unwrap().value.kind().to_owned();
+        |name, data| read_escaped_event(Some(name), data, 0, 0).unwrap().value.kind().to_owned();
     assert_eq!(kind("message_stop", "{}"), "message_stop");
     assert_eq!(kind("error", r#"{"type":"ping"}"#), "ping");
     assert_eq!(kind("error", r#"{"message":"busy"}"#), "error");
@@ -71,7 +71,7 @@ fn text_that_comes_in_a_start_is_not_missed() {
 #[test]
 fn delta_text_borrows() {
     let data = r#"{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"a\ud83e"}}"#;
-    let Event::BlockDelta(event) = read_escaped_event(None, data, 0).unwrap().value else {
+    let Event::BlockDelta(event) = read_escaped_event(None, data, 0, 0).unwrap().value else {
         panic!()
     };
     assert!(

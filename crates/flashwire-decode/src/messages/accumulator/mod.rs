@@ -125,10 +125,10 @@ impl Accumulator {
         event: &Event<'_>,
         len: Option<usize>,
     ) -> Result<(), Error> {
-        self.hot = None;
-        if self.state.observe(event)? == Effect::Ignored {
+        if self.state.observe(event)? == Effect::Ignored || matches!(event, Event::Ping(_)) {
             return Ok(());
         }
+        self.hot = None;
         let len = || len.unwrap_or_else(|| event.to_json().len());
         match event {
             Event::MessageStart(start) if self.header.is_none() => {
@@ -192,7 +192,8 @@ impl Accumulator {
                 self.charge(len())?;
                 let position = self.find(event.index, BlockKind::Text)?;
                 if let Block::Text(text) = self.drafts[position].block_mut() {
-                    text.citations.get_or_insert_default().push(delta.citation.clone());
+                    let citations = text.citations.get_or_insert_with(|| Vec::with_capacity(1));
+                    citations.push(delta.citation.clone());
                 }
             }
             Delta::Compaction(members) => {
@@ -285,6 +286,7 @@ impl Accumulator {
 
     /// Adds the drafts to the content that `message` began with, and decides on its calls.
     fn settle(&mut self, message: &mut Message, is_partial: bool) -> Result<(), Error> {
+        self.indexes.clear();
         let may_be_cut = !self.state.has_reason() || may_end_midway(message);
         let evidence = |ending| match ending {
             BlockEnding::Incomplete => InputEvidence::Broken,

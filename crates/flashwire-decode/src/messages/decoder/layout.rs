@@ -69,11 +69,11 @@ impl Layouts {
         layout.learn_envelope(frame, data);
         // If the index accounts for every digit, then the digits are the index.
         let bytes = &layout.data.bytes;
-        let digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count();
+        let digits = bytes.iter().map(|byte| u16::from(byte.is_ascii_digit())).sum::<u16>();
         layout.index_at = bytes
             .iter()
             .position(u8::is_ascii_digit)
-            .filter(|_| digits == count_digits(target.index));
+            .filter(|_| usize::from(digits) == count_digits(target.index));
         // Thousands of open streams each keep theirs, and most are in their first block.
         self.0.reserve_exact(if self.0.is_empty() { 1 } else { MAX_LAYOUTS - self.0.len() });
         self.0.insert(0, layout);

@@ -285,6 +285,15 @@ impl Decoder {
         }
     }
 
+    /// The current event, if it is anything but such a [`piece`](Self::piece).
+    #[inline]
+    pub(super) fn stored_event(&self) -> Option<&Event<'static>> {
+        match &self.current {
+            Current::Event(event) => Some(event),
+            _ => None,
+        }
+    }
+
     /// The current event's data, if it came in a frame of its own.
     pub(super) fn data(&self) -> Option<&[u8]> {
         match self.current {
@@ -398,6 +407,7 @@ impl Decoder {
             return Err(Error::message_too_large(limits.message_bytes));
         }
         if self.is_ended {
+            self.unframed.shrink_to_fit();
             let reply = JsonReply::read(&self.unframed, *limits, anomalies)?;
             self.json_reply.insert(reply).queue_next_part(ready);
         }

@@ -37,6 +37,8 @@ pub(super) struct EventParser {
     pub(super) state: ReplyState,
     pub(super) anomalies: Anomalies,
     pub(super) limits: Limits,
+    /// See [`Parsed::credit_used`].
+    pub(super) credit_used: usize,
 }
 
 impl EventParser {
@@ -79,8 +81,9 @@ impl EventParser {
         }
     }
 
+    #[inline(always)]
     fn parse<'a>(&self, frame: &Frame<'_>, json: &'a str) -> Result<Parsed<Event<'a>>, Error> {
-        read_escaped_event(frame.name().as_deref(), json, self.limits.blocks)
+        read_escaped_event(frame.name().as_deref(), json, self.limits.blocks, self.credit_used)
             .map_err(|error| Error::unreadable("an event", &error).quoting(json.as_bytes()))
     }
 
@@ -184,6 +187,7 @@ impl EventParser {
         }
         if let Event::BlockStart(start) = &event {
             self.layouts.expect(start.index);
+            self.credit_used = parsed.credit_used;
         }
         for target in self.surrogates.abandon_before(&event) {
             self.anomalies.note(Anomaly::LoneSurrogate);

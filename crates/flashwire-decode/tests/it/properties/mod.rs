@@ -2,6 +2,7 @@
 #![allow(unreachable_pub, reason = "the fuzz crate exports them")]
 
 pub mod json;
+pub mod memory;
 pub mod messages;
 pub mod script;
 pub mod sse;
