@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
 
 use crate::wire::{
-    Context, FieldPresence, Members, Object, Sink, Tagged, object, read_nullable, read_tagged,
-    record,
+    Context, FieldPresence, MemberSink, Members, Object, Tagged, object, read_nullable,
+    read_tagged, record,
 };
 use crate::{Citation, Extra, Unknown};
 
@@ -149,7 +149,7 @@ impl<'a> Object<'a> for Delta<'a> {
 }
 
 impl Members for Delta<'_> {
-    fn members<S: Sink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
+    fn members<S: MemberSink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
         sink.member("type", self.kind())?;
         match self {
             Self::Text(piece) => piece.members("text", sink),
@@ -205,7 +205,7 @@ impl<'a> Piece<'a> {
         Ok(())
     }
 
-    fn members<S: Sink>(&self, key: &str, sink: &mut S) -> Result<(), S::Error> {
+    fn members<S: MemberSink>(&self, key: &str, sink: &mut S) -> Result<(), S::Error> {
         sink.member(key, &self.text)?;
         self.extra.members_except(sink, |name| name == key || name == "type")
     }

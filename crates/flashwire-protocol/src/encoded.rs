@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::media::{Repr, base64};
-use crate::wire::Writer;
+use crate::wire::JsonWriter;
 
 /// A request's JSON text, with its length known and its media not yet encoded or copied.
 ///
@@ -19,8 +19,8 @@ pub struct Encoded {
 }
 
 impl Encoded {
-    pub(crate) fn new(write: impl FnOnce(&mut Writer)) -> Self {
-        let mut out = Writer { text: String::with_capacity(512), held_media: Some(Vec::new()) };
+    pub(crate) fn new(write: impl FnOnce(&mut JsonWriter)) -> Self {
+        let mut out = JsonWriter { text: String::with_capacity(512), held_media: Some(Vec::new()) };
         write(&mut out);
         let text = Bytes::from(out.text);
         let mut length = text.len() as u64;

@@ -6,8 +6,8 @@ use serde::Deserializer;
 
 use crate::wire::lenient::optional_counters;
 use crate::wire::{
-    Context, Members, Object, Sink, Tagged, Write, Writer, object, parse, read_tagged, record,
-    to_json,
+    Context, JsonWriter, MemberSink, Members, Object, Tagged, Write, object, parse, read_tagged,
+    record, to_json,
 };
 use crate::{
     ApiError, Block, BlockDelta, Delta, Extra, Message, ParseError, StopReason, Unknown, Usage,
@@ -195,7 +195,7 @@ impl<'a> Event<'a> {
 
     /// Writes the event as an SSE frame, blank line included.
     pub fn to_frame(&self) -> String {
-        let mut out = Writer::default();
+        let mut out = JsonWriter::default();
         let name = self.kind();
         // A line break in an unknown type's name must not begin a field of its own.
         if !name.is_empty() && !name.contains(['\r', '\n']) {
@@ -259,7 +259,7 @@ impl<'a> Object<'a> for Event<'a> {
 }
 
 impl Members for Event<'_> {
-    fn members<S: Sink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
+    fn members<S: MemberSink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
         if !matches!(self, Self::Error(_)) && !self.kind().is_empty() {
             sink.member("type", self.kind())?;
         }

@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use serde::{Deserializer, Serialize, Serializer};
 
-use crate::wire::{Context, Read, Write, Writer, deserialize, is_plain, names, record, tagged};
+use crate::wire::{Context, JsonWriter, Read, Write, deserialize, is_plain, names, record, tagged};
 use crate::{CacheControl, Content, Number};
 
 record! {
@@ -247,7 +247,7 @@ impl<'a> Read<'a> for Data {
 }
 
 impl Write for Data {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         /// Below this, copying costs less than a chunk of its own.
         const WORTH_HOLDING: usize = 16 * 1024;
 

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use crate::Json;
-use crate::wire::{Context, Read, Write, Writer, deserialize, names, record};
+use crate::wire::{Context, JsonWriter, Read, Write, deserialize, names, record};
 
 record! {
     /// A tool that the model may call.
@@ -234,7 +234,7 @@ impl Serialize for Number {
 }
 
 impl Write for Number {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         out.display(serde_json::json!(self));
     }
 }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::Block;
 use crate::wire::{
-    Context, Item, Read, Write, Writer, deserialize, json_text, names, read_seq, record,
+    Context, Item, JsonWriter, Read, Write, deserialize, json_text, names, read_seq, record,
 };
 
 record! {
@@ -141,7 +141,7 @@ impl Serialize for Content {
 }
 
 impl Write for Content {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         match self {
             Self::Text(text) => text.write(out),
             Self::Blocks(blocks) => blocks.write(out),

@@ -1,6 +1,6 @@
 //! Which kind of failure a server's report is.
 
-use super::envelope::Envelope;
+use super::envelope::ErrorBody;
 use super::wording;
 use crate::ErrorKind::{self, *};
 
@@ -14,11 +14,11 @@ pub(super) struct Classification {
 }
 
 /// Classifies an error, which is the first of `layers`, with the errors that it wraps.
-pub(super) fn classify(status: Option<u16>, layers: &[Envelope]) -> Classification {
+pub(super) fn classify(status: Option<u16>, layers: &[ErrorBody]) -> Classification {
     let status = status.filter(|status| *status >= 300).or_else(|| layers[0].status_in_code());
     let (stated, quoted) = layers.split_at(layers.partition_point(|layer| !layer.is_quoted));
 
-    let mut codes: Vec<&str> = stated.iter().flat_map(Envelope::codes).collect();
+    let mut codes: Vec<&str> = stated.iter().flat_map(ErrorBody::codes).collect();
     let by_type = by_types(status, stated);
     let without_guesses = codes.iter().copied().find_map(by_code).unwrap_or(by_type);
 
@@ -26,7 +26,7 @@ pub(super) fn classify(status: Option<u16>, layers: &[Envelope]) -> Classificati
     let is_refusal = status.is_none_or(|status| status < 500) && !may_pass(without_guesses);
     let is_credible = |kind: &ErrorKind| !(is_refusal && may_pass(*kind));
     let bracketed = layers.iter().rev().filter_map(|layer| bracketed_code(&layer.message));
-    let guessed = quoted.iter().flat_map(Envelope::codes).chain(bracketed);
+    let guessed = quoted.iter().flat_map(ErrorBody::codes).chain(bracketed);
     codes.extend(guessed.filter(|code| by_code(code).as_ref().is_none_or(is_credible)));
     let by_type = Some(by_types(status, layers)).filter(is_credible).unwrap_or(by_type);
 
@@ -47,7 +47,7 @@ pub(super) fn classify(status: Option<u16>, layers: &[Envelope]) -> Classificati
 }
 
 /// The kind by `error.type` and the status. An inner error overrules the one around it.
-fn by_types(mut status: Option<u16>, layers: &[Envelope]) -> ErrorKind {
+fn by_types(mut status: Option<u16>, layers: &[ErrorBody]) -> ErrorKind {
     let mut kind = status.map_or(Server, by_status);
     for (depth, layer) in layers.iter().enumerate() {
         if let Some(inner) = layer.status_in_code().filter(|_| depth > 0) {

@@ -3,7 +3,7 @@
 use crate::json::Peek;
 
 /// What one error says about itself.
-pub(super) struct Envelope {
+pub(super) struct ErrorBody {
     /// The server's words, or the whole body if it has none.
     pub(super) message: String,
     pub(super) error_type: Option<String>,
@@ -16,7 +16,7 @@ pub(super) struct Envelope {
     upstream: Option<String>,
 }
 
-impl Envelope {
+impl ErrorBody {
     /// Reads a body, and after it each error that the one before wraps.
     pub(super) fn read_layers(body: &str) -> Vec<Self> {
         const MOST_GATEWAYS: usize = 3;
@@ -108,7 +108,7 @@ pub(super) fn find_envelope(text: &str) -> Option<&str> {
         rest = &rest[rest.find('{')?..];
         let object = Peek::first_value(rest);
         if let Some(object) = object.filter(|object| reports_failure(*object))
-            && Envelope::read(object.as_str()).is_from_api
+            && ErrorBody::read(object.as_str()).is_from_api
         {
             return Some(object.as_str());
         }

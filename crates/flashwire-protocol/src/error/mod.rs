@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use self::classify::{Classification, classify, split_request_id};
-use self::envelope::{Envelope, find_envelope, is_failure, reports_failure};
+use self::envelope::{ErrorBody, find_envelope, is_failure, reports_failure};
 pub use self::kind::ErrorKind;
 use crate::Extra;
 use crate::json::{Peek, replace_lone_surrogates};
@@ -41,7 +41,7 @@ impl ApiError {
             body = find_envelope(body).unwrap_or(body);
         }
 
-        let mut layers = Envelope::read_layers(body);
+        let mut layers = ErrorBody::read_layers(body);
         let classification = classify(status, &layers);
         let request_id = layers.iter().find_map(|layer| {
             layer.request_id.as_deref().or(split_request_id(&layer.message).1).map(str::to_owned)

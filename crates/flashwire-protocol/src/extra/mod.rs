@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use self::table::Table;
 use crate::json::{Peek, without_spaces};
-use crate::wire::{Context, Item, Members, Object, Sink, json_text, object, read_object};
+use crate::wire::{Context, Item, MemberSink, Members, Object, json_text, object, read_object};
 use crate::{Json, JsonRef};
 
 /// The members of an object that have no field of their own.
@@ -95,7 +95,7 @@ impl Extra {
         Arc::make_mut(self.0.get_or_insert_default())
     }
 
-    pub(crate) fn members_except<S: Sink>(
+    pub(crate) fn members_except<S: MemberSink>(
         &self,
         sink: &mut S,
         written: impl Fn(&str) -> bool,
@@ -148,7 +148,7 @@ impl<'a> Object<'a> for Extra {
 }
 
 impl Members for Extra {
-    fn members<S: Sink>(&self, tagged: bool, sink: &mut S) -> Result<(), S::Error> {
+    fn members<S: MemberSink>(&self, tagged: bool, sink: &mut S) -> Result<(), S::Error> {
         self.members_except(sink, |name| tagged && name == "type")
     }
 }

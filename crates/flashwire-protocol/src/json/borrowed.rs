@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, Serializer, ser::Error};
 use serde_json::value::RawValue;
 
 use super::Json;
-use crate::wire::{Write, Writer};
+use crate::wire::{JsonWriter, Write};
 
 /// A [`Json`] value that is borrowed, from an [`Extra`](crate::Extra) for example.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Serialize for JsonRef<'_> {
 }
 
 impl Write for JsonRef<'_> {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         out.text.push_str(self.0);
     }
 }

@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 pub use self::borrowed::JsonRef;
 pub(crate) use self::peek::Peek;
 pub use self::surrogates::replace_lone_surrogates;
-use crate::wire::{Context, Read, Write, Writer};
+use crate::wire::{Context, JsonWriter, Read, Write};
 use crate::{MAX_DEPTH, ParseError};
 
 /// Any JSON value, with its key order and its numbers exactly as they were written.
@@ -154,7 +154,7 @@ impl<'a> Read<'a> for Json {
 }
 
 impl Write for Json {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         out.text.push_str(self.as_str());
     }
 }
@@ -170,7 +170,7 @@ pub(crate) fn without_spaces(json: &str, max_depth: usize) -> Result<Option<Stri
 
 /// Valid JSON with each name and string as `replace` gives it, or `None` if that changes none.
 pub(crate) fn map_strings(json: &str, replace: &dyn Fn(&str) -> Option<String>) -> Option<String> {
-    let mut out = Writer::default();
+    let mut out = JsonWriter::default();
     let (mut at, mut copied) = (0, 0);
     while let Some(start) = memchr(b'"', &json.as_bytes()[at..]).map(|found| at + found) {
         at = string_end(json.as_bytes(), start + 1);

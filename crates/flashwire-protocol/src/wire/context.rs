@@ -20,7 +20,7 @@ pub(crate) struct Context {
     pub(crate) keep_escapes: bool,
     /// A count of tokens was not a plain whole number.
     pub(crate) met_odd_counter: bool,
-    budget: Option<Budget>,
+    budget: Option<MemoryBudget>,
     passed_limit: Option<ParseError>,
 }
 
@@ -28,7 +28,7 @@ impl Context {
     /// For `len` bytes from a server, whose earlier events have used `credit_used` of the free credit.
     pub(crate) fn with_limits(len: usize, most_blocks: usize, credit_used: usize) -> Self {
         let bytes = len + FREE_CREDIT.saturating_sub(credit_used);
-        Self { budget: Some(Budget { bytes, blocks: 0, most_blocks }), ..Self::default() }
+        Self { budget: Some(MemoryBudget { bytes, blocks: 0, most_blocks }), ..Self::default() }
     }
 
     /// How much of the free credit is used, now that the document has been read.
@@ -107,7 +107,7 @@ impl Context {
 /// each is charged about the length of a real one, and a document can spend only its own length and
 /// the [`FREE_CREDIT`]. That keeps memory within ten times the length.
 #[derive(Debug)]
-struct Budget {
+struct MemoryBudget {
     bytes: usize,
     blocks: usize,
     most_blocks: usize,

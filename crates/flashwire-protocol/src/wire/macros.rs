@@ -26,14 +26,14 @@ macro_rules! record {
         }
 
         const _: () = {
-            use $crate::wire::{Context, Form, Members, Object, Requirement, Sink, FieldPresence};
+            use $crate::wire::{Context, FieldForm, Members, Object, Requirement, MemberSink, FieldPresence};
 
             #[expect(non_camel_case_types)]
             enum Slot { $($field),* }
 
             impl $(<$lifetime>)? $name $(<$lifetime>)? {
                 /// Lists the members, with `extra` standing in for the record's own.
-                pub(crate) fn members_with<S: Sink>(
+                pub(crate) fn members_with<S: MemberSink>(
                     &self,
                     extra: &$crate::Extra,
                     tagged: bool,
@@ -43,13 +43,13 @@ macro_rules! record {
                         let $field =
                             self.presence.form(Slot::$field as u32, Requirement::$requirement, &self.$field);
                         match $field {
-                            Form::Value => sink.member($key, &self.$field)?,
-                            Form::Null if extra.get($key).is_none() => sink.member($key, &())?,
-                            Form::Null | Form::Absent => {}
+                            FieldForm::Value => sink.member($key, &self.$field)?,
+                            FieldForm::Null if extra.get($key).is_none() => sink.member($key, &())?,
+                            FieldForm::Null | FieldForm::Absent => {}
                         }
                     )*
                     extra.members_except(sink, |name| match name {
-                        $($key if $field == Form::Value => true,)*
+                        $($key if $field == FieldForm::Value => true,)*
                         _ => tagged && name == "type",
                     })
                 }
@@ -102,7 +102,7 @@ macro_rules! record {
             }
 
             impl $(<$lifetime>)? Members for $name $(<$lifetime>)? {
-                fn members<S: Sink>(&self, tagged: bool, sink: &mut S) -> Result<(), S::Error> {
+                fn members<S: MemberSink>(&self, tagged: bool, sink: &mut S) -> Result<(), S::Error> {
                     self.members_with(&self.extra, tagged, sink)
                 }
             }
@@ -112,7 +112,7 @@ macro_rules! record {
                     let mut fields = f.debug_struct(stringify!($name));
                     $(
                         let slot = Slot::$field as u32;
-                        if self.presence.form(slot, Requirement::$requirement, &self.$field) == Form::Value {
+                        if self.presence.form(slot, Requirement::$requirement, &self.$field) == FieldForm::Value {
                             fields.field(stringify!($field), &self.$field);
                         }
                     )*
@@ -161,7 +161,7 @@ macro_rules! tagged {
         }
 
         const _: () = {
-            use $crate::wire::{Context, Members, Object, Sink, Tagged};
+            use $crate::wire::{Context, Members, Object, MemberSink, Tagged};
 
             impl $name {
                 /// Its `type` on the wire.
@@ -224,7 +224,7 @@ macro_rules! tagged {
             }
 
             impl Members for $name {
-                fn members<S: Sink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
+                fn members<S: MemberSink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
                     sink.member("type", self.kind())?;
                     match self {
                         $(Self::$variant(known) => {
@@ -293,7 +293,7 @@ macro_rules! names {
         }
 
         impl $crate::wire::Write for $name {
-            fn write(&self, out: &mut $crate::wire::Writer) {
+            fn write(&self, out: &mut $crate::wire::JsonWriter) {
                 self.as_str().write(out);
             }
         }
@@ -321,7 +321,7 @@ macro_rules! object {
         }
 
         impl $(<$lifetime>)? $crate::wire::Write for $name $(<$lifetime>)? {
-            fn write(&self, out: &mut $crate::wire::Writer) {
+            fn write(&self, out: &mut $crate::wire::JsonWriter) {
                 out.object(|out| $crate::wire::Members::members(self, false, out));
             }
         }

@@ -15,12 +15,14 @@ mod write;
 pub(crate) use context::{Context, Item};
 pub(crate) use macros::{deserialize, json_text, names, object, read_field, record, tagged};
 pub use parse_error::ParseError;
-pub(crate) use presence::{FieldPresence, Form, Requirement};
+pub(crate) use presence::{FieldForm, FieldPresence, Requirement};
 pub(crate) use read::{
     BorrowedStr, Object, Read, Tagged, parse, parse_owned, read_nullable, read_object, read_seq,
     read_tagged, read_vec, set_raw,
 };
-pub(crate) use write::{Members, Sink, Write, Writer, is_plain, serialize_members, to_json};
+pub(crate) use write::{
+    JsonWriter, MemberSink, Members, Write, is_plain, serialize_members, to_json,
+};
 
 /// Makes room for one more item. A long list grows by a quarter, since doubling could take twice
 /// the memory that it needs.

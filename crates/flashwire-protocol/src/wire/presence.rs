@@ -13,7 +13,7 @@ pub(crate) enum Requirement {
 
 /// How a field is to be written.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Form {
+pub(crate) enum FieldForm {
     Value,
     Null,
     Absent,
@@ -56,14 +56,14 @@ impl FieldPresence {
         slot: u32,
         requirement: Requirement,
         value: &T,
-    ) -> Form {
+    ) -> FieldForm {
         let when_empty = match requirement {
-            _ if self.null >> slot & 1 == 1 => Form::Null,
-            Requirement::Optional => Form::Absent,
-            Requirement::Lenient if self.is_absent(slot) => Form::Absent,
-            Requirement::Lenient | Requirement::Required => return Form::Value,
+            _ if self.null >> slot & 1 == 1 => FieldForm::Null,
+            Requirement::Optional => FieldForm::Absent,
+            Requirement::Lenient if self.is_absent(slot) => FieldForm::Absent,
+            Requirement::Lenient | Requirement::Required => return FieldForm::Value,
         };
-        if *value == T::default() { when_empty } else { Form::Value }
+        if *value == T::default() { when_empty } else { FieldForm::Value }
     }
 }
 

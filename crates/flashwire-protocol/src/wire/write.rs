@@ -14,24 +14,24 @@ use crate::Data;
 ///
 /// Writing directly escapes strings a word at a time, and lets media stay out of the text.
 pub(crate) trait Write: Serialize {
-    fn write(&self, out: &mut Writer);
+    fn write(&self, out: &mut JsonWriter);
 }
 
 /// A JSON object, as a list of members.
 pub(crate) trait Members {
     /// Lists the members. If `tagged`, the `type` has been written and must not come again.
-    fn members<S: Sink>(&self, tagged: bool, sink: &mut S) -> Result<(), S::Error>;
+    fn members<S: MemberSink>(&self, tagged: bool, sink: &mut S) -> Result<(), S::Error>;
 }
 
 /// Takes the members of an object.
-pub(crate) trait Sink {
+pub(crate) trait MemberSink {
     type Error;
 
     fn member<T: Write + ?Sized>(&mut self, name: &str, value: &T) -> Result<(), Self::Error>;
 }
 
 pub(crate) fn to_json(value: &impl Write) -> String {
-    let mut out = Writer::default();
+    let mut out = JsonWriter::default();
     value.write(&mut out);
     out.text
 }
@@ -42,7 +42,7 @@ pub(crate) fn serialize_members<S: Serializer>(
 ) -> Result<S::Ok, S::Error> {
     struct Entries<M>(M);
 
-    impl<M: SerializeMap> Sink for Entries<M> {
+    impl<M: SerializeMap> MemberSink for Entries<M> {
         type Error = M::Error;
 
         fn member<T: Write + ?Sized>(&mut self, name: &str, value: &T) -> Result<(), M::Error> {
@@ -57,13 +57,13 @@ pub(crate) fn serialize_members<S: Serializer>(
 
 /// Compact JSON text in the making.
 #[derive(Default)]
-pub(crate) struct Writer {
+pub(crate) struct JsonWriter {
     pub(crate) text: String,
     /// When set, large media is listed here with its offset in `text`, and is not written.
     pub(crate) held_media: Option<Vec<(usize, Data)>>,
 }
 
-impl Writer {
+impl JsonWriter {
     pub(crate) fn object(&mut self, members: impl FnOnce(&mut Self) -> Result<(), Infallible>) {
         self.text.push('{');
         let Ok(()) = members(self);
@@ -83,7 +83,7 @@ impl Writer {
     }
 }
 
-impl Sink for Writer {
+impl MemberSink for JsonWriter {
     type Error = Infallible;
 
     fn member<T: Write + ?Sized>(&mut self, name: &str, value: &T) -> Result<(), Infallible> {
@@ -96,7 +96,7 @@ impl Sink for Writer {
 }
 
 impl Write for str {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         out.text.reserve(self.len() + 2);
         out.text.push('"');
         let mut rest = self;
@@ -157,25 +157,25 @@ fn plain_len(bytes: &[u8]) -> usize {
 }
 
 impl Write for String {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         self.as_str().write(out);
     }
 }
 
 impl Write for Cow<'_, str> {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         str::write(self, out);
     }
 }
 
 impl Write for () {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         out.text.push_str("null");
     }
 }
 
 impl<T: Write> Write for Option<T> {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         match self {
             Some(value) => value.write(out),
             None => ().write(out),
@@ -184,7 +184,7 @@ impl<T: Write> Write for Option<T> {
 }
 
 impl<T: Write> Write for Vec<T> {
-    fn write(&self, out: &mut Writer) {
+    fn write(&self, out: &mut JsonWriter) {
         out.text.push('[');
         for item in self {
             item.write(out);
@@ -195,7 +195,7 @@ impl<T: Write> Write for Vec<T> {
 }
 
 impl<T: Members> Members for Arc<T> {
-    fn members<S: Sink>(&self, tagged: bool, sink: &mut S) -> Result<(), S::Error> {
+    fn members<S: MemberSink>(&self, tagged: bool, sink: &mut S) -> Result<(), S::Error> {
         T::members(self, tagged, sink)
     }
 }
@@ -203,7 +203,7 @@ impl<T: Members> Members for Arc<T> {
 macro_rules! write_by_display {
     ($($leaf:ty),*) => {$(
         impl Write for $leaf {
-            fn write(&self, out: &mut Writer) {
+            fn write(&self, out: &mut JsonWriter) {
                 out.display(self);
             }
         }
