@@ -1,5 +1,6 @@
 //! What `flashwire-decode` needs beyond the documented API. Any release may change it.
 
+pub use crate::error::safe_cut;
 use crate::json::Peek;
 pub use crate::json::replace_lone_surrogates;
 pub use crate::replay::{block_events, closing_event, opening_event};

@@ -132,14 +132,28 @@ impl ApiError {
     }
 }
 
-/// The server's words, cut to 1,000 characters.
+/// The server's words, cut to 1,000 characters at most, and never inside what could be a secret.
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.message() {
-            "" => f.write_str("the server gave no reason"),
-            words => write!(f, "{words:.1000}"),
+        let words = self.message();
+        if words.is_empty() {
+            return f.write_str("the server gave no reason");
         }
+        let limit = words.char_indices().nth(1000).map_or(words.len(), |(at, _)| at);
+        f.write_str(&words[..safe_cut(words.as_bytes(), limit)])
     }
+}
+
+/// Where to cut a server's `text` so as to keep at most `limit` bytes of it.
+///
+/// The cut never falls inside a run of ASCII that could be a key or a URL. The caller can find and
+/// hide a whole secret, but not half of one.
+pub fn safe_cut(text: &[u8], limit: usize) -> usize {
+    let is_in_token = |byte: &u8| byte.is_ascii_graphic() && !br#""<>"#.contains(byte);
+    if !text.get(limit).is_some_and(is_in_token) {
+        return limit.min(text.len());
+    }
+    text[..limit].iter().rposition(|byte| !is_in_token(byte)).map_or(0, |at| at + 1)
 }
 
 impl std::error::Error for ApiError {}

@@ -105,6 +105,9 @@ fn all_of_the_evidence_stays_readable() {
         (Some(500), Some("2013"), Some("api_error"), Some("r1"))
     );
     assert_eq!((error.message(), error.to_string()), (&*words, "é".repeat(1000)));
+
+    let start = "é".repeat(990);
+    assert_eq!(ApiError::new(None, &format!("{start}sk-0123+456789")).to_string(), start);
 }
 
 #[test]
