@@ -1,24 +1,28 @@
 //! The flags that say where, and how, to connect.
 
+use std::ffi::OsStr;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::TypedValueParser;
 use clap::{Args, ValueEnum};
+use flashwire::http::{HeaderName, HeaderValue};
 use flashwire::transport::Transport;
 use flashwire::{Client, Options, Provider};
 use flashwire_mock::Mock;
 
 use crate::input;
 use crate::output::{Exit, Result, note};
+use crate::settings::variable;
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct Connection {
-    /// Whose key variable, addresses and limits to use [default: evolink, or custom with --base-url]
+    /// Whose key variable, addresses and limits to use [default: FLASHWIRE_PROVIDER, else evolink, or custom with a base URL]
     #[arg(long, value_enum, requires_if("custom", "base_url"))]
     provider: Option<Preset>,
-    /// The server's address, in place of the provider's
+    /// The server's address, in place of the provider's [default: FLASHWIRE_BASE_URL]
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
     /// Talk to a built-in mock, whose replies are scripted; needs no key
@@ -36,6 +40,9 @@ pub(crate) struct Connection {
     /// Give up after this long with only pings [default: 900]
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     stall_timeout: Option<Duration>,
+    /// Add a header to each request; may be repeated
+    #[arg(long, value_name = "'NAME: VALUE'", value_parser = HeaderParser)]
+    header: Vec<(HeaderName, HeaderValue)>,
     /// Also trust the certificates in this PEM file
     #[arg(long, value_name = "FILE")]
     ca_cert: Option<PathBuf>,
@@ -51,22 +58,42 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn provider(&self) -> Provider {
-        let preset = match (self.provider, &self.base_url) {
-            (None | Some(Preset::Custom), Some(url)) => return Provider::custom(url),
-            (None | Some(Preset::Custom | Preset::Evolink), _) => Provider::evolink(),
+    pub(crate) fn provider(&self) -> Result<Provider> {
+        let (preset, base_url) = self.destination()?;
+        let preset = match (preset, &base_url) {
+            (None | Some(Preset::Custom), Some(url)) => return Ok(Provider::custom(url)),
+            (Some(Preset::Custom), None) => {
+                return Err(Exit::config(
+                    "the custom provider needs FLASHWIRE_BASE_URL".to_owned(),
+                ));
+            }
+            (None | Some(Preset::Evolink), _) => Provider::evolink(),
             (Some(Preset::Minimax), _) => Provider::minimax(),
             (Some(Preset::Anthropic), _) => Provider::anthropic(),
         };
-        match &self.base_url {
+        Ok(match &base_url {
             Some(url) => preset.base_url(url),
             None => preset,
+        })
+    }
+
+    /// Either flag sets both variables aside, so that no key reaches a host that was not named with it.
+    fn destination(&self) -> Result<(Option<Preset>, Option<String>)> {
+        if self.provider.is_some() || self.base_url.is_some() {
+            return Ok((self.provider, self.base_url.clone()));
         }
+        let unknown = |_| {
+            Exit::config(
+                "FLASHWIRE_PROVIDER must be evolink, minimax, anthropic or custom".to_owned(),
+            )
+        };
+        let preset = variable("FLASHWIRE_PROVIDER").map(|name| Preset::from_str(&name, true));
+        Ok((preset.transpose().map_err(unknown)?, variable("FLASHWIRE_BASE_URL")))
     }
 
     pub(crate) fn connect(&self) -> Result<Connected> {
         let mut client = Client::builder().allow_key_over_http(self.allow_key_over_http);
-        let mut provider = self.provider();
+        let mut provider = self.provider()?;
         let mut transport = Transport::builder().http2(self.http2);
         if let Some(path) = &self.ca_cert {
             transport = transport.root_certificates_pem(input::text(path)?);
@@ -96,6 +123,9 @@ impl Connection {
         if let Some(timeout) = self.stall_timeout {
             options = options.stall_timeout(timeout);
         }
+        for (name, value) in &self.header {
+            options = options.header(name, value.clone());
+        }
         options.retry_unconfirmed(self.retry_unconfirmed)
     }
 }
@@ -124,6 +154,28 @@ enum Preset {
     Anthropic,
     /// Reads FLASHWIRE_API_KEY, and works without it
     Custom,
+}
+
+/// Reads `NAME: VALUE`. Unlike clap's own errors, its error does not quote what may be a secret.
+#[derive(Clone)]
+struct HeaderParser;
+
+impl TypedValueParser for HeaderParser {
+    type Value = (HeaderName, HeaderValue);
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        _: Option<&clap::Arg>,
+        text: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        let parsed =
+            text.to_str().and_then(|text| text.split_once(':')).and_then(|(name, value)| {
+                Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
+            });
+        let problem = "--header takes 'NAME: VALUE', on one line";
+        parsed.ok_or_else(|| command.clone().error(clap::error::ErrorKind::InvalidValue, problem))
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

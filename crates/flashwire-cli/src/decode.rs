@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use flashwire::decode::{MessageDecoder, Meter};
+use flashwire::{Error, ErrorKind};
 
 use crate::input;
 use crate::output::{Result, Stdout, note_anomalies};
@@ -44,6 +45,11 @@ impl Decode {
 
     fn feed(&self, out: &mut Stdout, mut take: impl FnMut(&[u8], &mut Stdout) -> Result) -> Result {
         let mut reader = BufReader::with_capacity(64 * 1024, input::open(&self.file)?);
+        if reader.fill_buf().is_ok_and(|start| start.starts_with(b"HTTP/")) {
+            let problem = "the capture begins with HTTP headers; give only the body that follows \
+                the first blank line, as curl writes it without -i";
+            return Err(Error::new(ErrorKind::Malformed, problem).into());
+        }
         loop {
             let bytes = reader.fill_buf().map_err(|why| input::unreadable(&self.file, &why))?;
             if bytes.is_empty() {

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use flashwire::{MINIMAX_M3_1_FLASH, Request};
+use flashwire::Request;
 
 use crate::connection::Connection;
 use crate::input;
 use crate::output::{Result, Stdout};
+use crate::settings::default_model;
 
 #[derive(Args)]
 pub(crate) struct Count {
@@ -17,9 +18,9 @@ pub(crate) struct Count {
     /// Count this prompt instead of a file's request
     #[arg(long, value_name = "TEXT", conflicts_with = "file")]
     prompt: Option<String>,
-    /// The model for --prompt
-    #[arg(long, default_value = MINIMAX_M3_1_FLASH, requires = "prompt")]
-    model: String,
+    /// The model for --prompt [default: FLASHWIRE_MODEL, or else MiniMax-M3.1-Flash]
+    #[arg(short, long, value_name = "NAME", requires = "prompt")]
+    model: Option<String>,
     #[command(flatten)]
     connection: Connection,
 }
@@ -27,7 +28,7 @@ pub(crate) struct Count {
 impl Count {
     pub(crate) async fn run(self, out: &mut Stdout) -> Result {
         let request = match self.prompt {
-            Some(prompt) => Request::new(self.model).user(prompt),
+            Some(prompt) => Request::new(self.model.unwrap_or_else(default_model)).user(prompt),
             None => input::request(&self.file)?,
         };
         out.json(&self.connection.connect()?.count_tokens(&request).await?)
@@ -66,9 +67,9 @@ impl Credits {
 
 #[derive(Args)]
 pub(crate) struct Upload {
-    /// The file, of at most 100 MiB
+    /// The file: at most 100 MiB on EvoLink, or a video of 512 MiB on MiniMax
     file: PathBuf,
-    /// Print all that EvoLink says of the file, as JSON
+    /// Print all that the provider says of the file, as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]

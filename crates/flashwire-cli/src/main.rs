@@ -6,9 +6,12 @@ mod connection;
 mod decode;
 mod endpoints;
 mod input;
+mod interrupts;
 mod mock;
 mod output;
+mod results;
 mod send;
+mod settings;
 
 use std::process::ExitCode;
 
@@ -22,6 +25,13 @@ use crate::output::{Exit, Result, Stdout};
 /// success, 1 on failure and 2 on a usage error.
 #[derive(Parser)]
 #[command(name = "flashwire", version)]
+#[command(after_help = r#"Examples:
+  flashwire ask --offline "Hello!"
+  git diff | flashwire ask "Review this change"
+  flashwire bulk reviews.csv out.jsonl --prompt 'Translate: {text}'
+  flashwire results out.jsonl --input reviews.csv --csv > answers.csv
+
+The key comes from EVOLINK_API_KEY, or from the variable of the --provider."#)]
 enum Command {
     /// Stream the answer to a prompt
     Ask(Box<ask::Ask>),
@@ -29,15 +39,17 @@ enum Command {
     Send(send::Send),
     /// Turn a captured response body, SSE or JSON, into its message
     Decode(decode::Decode),
-    /// Send a file of requests, and keep the results in a file that a restart goes on with
-    Bulk(bulk::Bulk),
+    /// Send a request for each row of a table, and keep the results in a file that a restart goes on with
+    Bulk(Box<bulk::Bulk>),
+    /// Print a job's answers as JSON lines or CSV
+    Results(results::Results),
     /// Count the tokens of a prompt
     Count(endpoints::Count),
     /// List the provider's models
     Models(endpoints::Models),
     /// Show the EvoLink credits that are left
     Credits(endpoints::Credits),
-    /// Put a file in EvoLink's store, and print its URL
+    /// Put a file in the provider's store, and print its URL
     Upload(endpoints::Upload),
     /// Serve scripted replies on loopback, and print the base URL
     Mock(mock::Mock),
@@ -64,6 +76,7 @@ impl Command {
             Self::Send(command) => command.run(out).await,
             Self::Decode(command) => command.run(out),
             Self::Bulk(command) => command.run(out).await,
+            Self::Results(command) => command.run(out),
             Self::Count(command) => command.run(out).await,
             Self::Models(command) => command.run(out).await,
             Self::Credits(command) => command.run(out).await,

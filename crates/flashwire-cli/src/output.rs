@@ -5,7 +5,7 @@ use std::fmt::{Display, Write as _};
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 use flashwire::decode::Anomaly;
-use flashwire::{Error, ErrorKind, Message};
+use flashwire::{Error, ErrorKind, Message, Usage};
 use serde::Serialize;
 
 pub(crate) type Result<T = (), E = Exit> = std::result::Result<T, E>;
@@ -124,6 +124,26 @@ pub(crate) fn note(line: impl Display) {
 
 pub(crate) fn note_anomalies(anomalies: &[Anomaly]) {
     anomalies.iter().for_each(note);
+}
+
+/// A usage in words.
+pub(crate) fn tokens(usage: &Usage) -> String {
+    let usage = usage.totals();
+    if !usage.is_final() && usage.total_tokens() == 0 {
+        return "tokens unknown".to_owned();
+    }
+    let part = |count: Option<u64>, what| match count {
+        Some(count @ 1..) => format!(" ({count} {what})"),
+        _ => String::new(),
+    };
+    format!(
+        "{} tokens in{}, {} out{}{}",
+        usage.prompt_tokens(),
+        part(usage.cache_read_input_tokens, "cached"),
+        usage.output_tokens.unwrap_or(0),
+        part(usage.thinking_tokens(), "thinking"),
+        if usage.is_final() { "" } else { " (not final: more may be billed)" },
+    )
 }
 
 /// The text with its control characters spelled as JSON escapes, so that JSON stays the same JSON.

@@ -26,7 +26,8 @@ impl Send {
         let request = input::request(&self.file)?;
         let checked = |options: Options| options.check(!self.no_check);
         if self.dry_run {
-            let body = self.connection.provider().encode(&request, &checked(Options::default()))?;
+            let body =
+                self.connection.provider()?.encode(&request, &checked(Options::default()))?;
             return out.line(&String::from_utf8_lossy(&body.chunks().collect::<Vec<_>>().concat()));
         }
         let reply = self.connection.connect()?.with(checked).send(&request).await?;

@@ -92,6 +92,7 @@ impl Service {
             ("GET", "/anthropic/v1/models") => endpoints::page_of_models(received)?,
             ("GET", "/v1/credits") => endpoints::credits(),
             ("POST", "/api/v1/files/upload/stream") => upload::multipart(received, id).await?,
+            ("POST", "/v1/files/upload") => upload::minimax(received).await?,
             ("POST", "/api/v1/files/upload/base64") => upload::base64(received, id)?,
             (method, path) => {
                 let failure = Failure::new(404, format!("Invalid URL ({method} {path})"));

@@ -1,4 +1,4 @@
-//! EvoLink's file service. It describes each file, and keeps none.
+//! EvoLink's and MiniMax's file services. They describe each file, and keep none.
 
 use std::convert::Infallible;
 use std::fmt::Display;
@@ -12,6 +12,22 @@ use serde_json::{Value, json};
 use crate::{Envelope, Failure, Received};
 
 pub(crate) async fn multipart(received: &Received, id: &str) -> Result<Value, Failure> {
+    read_form(received).await?.describe(id)
+}
+
+pub(crate) async fn minimax(received: &Received) -> Result<Value, Failure> {
+    let file = read_form(received).await?;
+    if file.size == 0 || file.purpose.as_deref() != Some("video_understanding") {
+        let failure = Failure::new(200, "invalid params, `file` or `purpose`");
+        return Err(failure.code(2013).envelope(Envelope::BaseResp));
+    }
+    Ok(json!({
+        "file": {"file_id": 4711, "bytes": file.size, "filename": file.original_name, "purpose": file.purpose},
+        "base_resp": {"status_code": 0, "status_msg": "success"},
+    }))
+}
+
+async fn read_form(received: &Received) -> Result<File, Failure> {
     let boundary = multer::parse_boundary(received.header("content-type").unwrap_or_default());
     let body = stream::iter([Ok::<_, Infallible>(received.body.clone())]);
     let mut form = Multipart::new(body, boundary.map_err(refusal)?);
@@ -25,10 +41,11 @@ pub(crate) async fn multipart(received: &Received, id: &str) -> Result<Value, Fa
             }
             "file_name" | "fileName" => file.name = Some(field.text().await.map_err(refusal)?),
             "upload_path" | "uploadPath" => file.path = Some(field.text().await.map_err(refusal)?),
+            "purpose" => file.purpose = Some(field.text().await.map_err(refusal)?),
             _ => {}
         }
     }
-    file.describe(id)
+    Ok(file)
 }
 
 pub(crate) fn base64(received: &Received, id: &str) -> Result<Value, Failure> {
@@ -39,6 +56,7 @@ pub(crate) fn base64(received: &Received, id: &str) -> Result<Value, Failure> {
         size: STANDARD.decode(data_url.map_or(data, |(_, data)| data)).map_err(refusal)?.len(),
         mime_type: data_url.map(|(mime_type, _)| mime_type.to_owned()),
         original_name: None,
+        purpose: None,
         name: form["file_name"].as_str().map(str::to_owned),
         path: form["upload_path"].as_str().map(str::to_owned),
     };
@@ -52,6 +70,7 @@ struct File {
     original_name: Option<String>,
     name: Option<String>,
     path: Option<String>,
+    purpose: Option<String>,
 }
 
 impl File {

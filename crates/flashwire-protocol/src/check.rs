@@ -29,6 +29,8 @@ pub struct ModelLimits {
     pub tool_choice: Option<&'static [ToolMode]>,
     /// The efforts, if only some are taken.
     pub effort: Option<&'static [Effort]>,
+    /// Whether it takes document blocks, such as a PDF.
+    pub documents: bool,
     /// Whether a tool's name must be 1 to 64 of `a-z`, `A-Z`, `0-9`, `_` and `-`.
     pub plain_tool_names: bool,
     /// The most bytes of an inline image, before base64.
@@ -50,6 +52,7 @@ impl ModelLimits {
         thinking: None,
         tool_choice: None,
         effort: None,
+        documents: true,
         plain_tool_names: false,
         image_bytes: u64::MAX,
         video_bytes: u64::MAX,
@@ -66,6 +69,7 @@ impl ModelLimits {
         thinking: Some(&[ThinkingMode::Adaptive]),
         tool_choice: Some(&[ToolMode::Auto]),
         effort: Some(&[Effort::Low, Effort::Medium, Effort::High, Effort::XHigh, Effort::Max]),
+        documents: false,
         plain_tool_names: true,
         image_bytes: 10 << 20,
         video_bytes: 50 << 20,

@@ -44,6 +44,11 @@ impl Usage {
         }
     }
 
+    /// The usage of a request that may have been billed, and of which no count came.
+    pub fn unknown() -> Self {
+        Self { is_final: Some(false), ..Self::default() }
+    }
+
     /// Whether these are the server's closing counts.
     ///
     /// They are not while a reply streams, or if it broke off. More may then be billed than they

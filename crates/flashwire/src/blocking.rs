@@ -106,12 +106,12 @@ impl Client {
         self.runtime.block_on(self.client.credits())
     }
 
-    /// Puts bytes in EvoLink's store.
+    /// Puts bytes in the provider's store.
     pub fn upload(&self, name: &str, content: impl Into<Bytes>) -> Result<Upload, Error> {
         self.runtime.block_on(self.client.upload(name, content))
     }
 
-    /// Puts a file in EvoLink's store.
+    /// Puts a file in the provider's store.
     pub fn upload_path(&self, path: impl AsRef<Path>) -> Result<Upload, Error> {
         self.runtime.block_on(self.client.upload_path(path))
     }

@@ -30,9 +30,11 @@ pub use http;
 #[cfg(feature = "schemars")]
 pub use schemars;
 
+#[cfg(feature = "jsonschema")]
+pub use self::agent::Schema;
+pub use self::agent::{Approval, Conversation, Outcome, Run, RunEvent, Session, ToolOutput, Tools};
 #[cfg(feature = "schemars")]
-pub use self::agent::Extract;
-pub use self::agent::{Approval, Conversation, Outcome, Run, RunEvent, ToolOutput, Tools};
+pub use self::agent::{Extract, Extracted};
 pub use self::call::{Attempt, Hook, Pacer, RateLimit, RateLimits};
 pub use self::client::{
     Attachment, Auth, Balance, Client, ClientBuilder, Credits, EventStream, MessageStream, Model,

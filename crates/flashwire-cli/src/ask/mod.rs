@@ -1,38 +1,43 @@
 mod prompt;
-mod session;
 mod view;
 
 use std::cell::RefCell;
 use std::future::poll_fn;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use flashwire::protocol::StopReason;
 use flashwire::{
-    Client, Conversation, Effort, Error, ErrorKind, MINIMAX_M3_1_FLASH, Provider, Reply, Request,
+    Block, Client, Conversation, Error, ErrorKind, Message, Provider, Reply, Request, Schema,
+    Session,
 };
 
 use self::prompt::Prompt;
-use self::session::Session;
-use self::view::View;
+use self::view::{View, sum_up};
 use crate::connection::Connection;
-use crate::output::{Result, Stdout, note_anomalies};
+use crate::output::{Result, Stdout, note, note_anomalies};
+use crate::settings::{Settings, default_model};
 
 #[derive(Args)]
+#[command(after_help = r#"Examples:
+  flashwire ask --effort low "Why is the sky blue?"
+  git diff | flashwire ask "Review this change"
+  flashwire ask --file notes.md --session chat.json "What is still open?"
+  flashwire ask --schema invoice.json --image scan.png "Read this invoice""#)]
 pub(crate) struct Ask {
-    #[command(flatten)]
-    prompt: Prompt,
-    #[command(flatten)]
-    settings: Settings,
     /// Go on with the conversation in this file, and save it there; its settings are kept too
     #[arg(long, value_name = "FILE")]
     session: Option<PathBuf>,
     /// Print the whole reply as JSON, instead of streaming the answer
-    #[arg(long)]
+    #[arg(long, conflicts_with = "schema")]
     pub(crate) json: bool,
+    #[command(flatten)]
+    prompt: Prompt,
+    #[command(flatten)]
+    settings: Settings,
     #[command(flatten)]
     connection: Connection,
 }
@@ -40,81 +45,79 @@ pub(crate) struct Ask {
 impl Ask {
     pub(crate) async fn run(self, out: &mut Stdout) -> Result {
         let client = self.connection.connect()?;
-        let provider = client.provider();
-        let session = self.session.as_deref().map(Session::open);
-        let mut conversation = match session.as_ref().map(Session::load).transpose()?.flatten() {
+        let (provider, schema) = (client.provider(), self.settings.schema()?);
+        // Before the lock, since whatever writes to stdin may be waiting for the same session.
+        let text = self.prompt.text()?;
+        let mut session = self.session.as_deref().map(lock).transpose()?;
+        let mut conversation = match session.as_mut().map(Session::load).transpose()?.flatten() {
             Some(saved) => saved,
-            None => Conversation::new(provider.request(MINIMAX_M3_1_FLASH))?,
+            None => Conversation::new(provider.request(&default_model()))?,
         };
-        conversation.configure(|settings| self.settings.apply(settings, provider))?;
+        conversation.configure(|settings| self.configure(settings, provider))?;
         let limits = provider.limits(&conversation.request().model);
-        conversation.push_user(self.prompt.content(limits)?)?;
+        conversation.push_user(self.prompt.content(text, limits)?)?;
 
         if session.is_some() {
             out.outlive_reader();
         }
-        let request = conversation.next_request(provider)?;
-        let reply = if self.json {
-            client.send(request).await?
-        } else {
-            watch(&client, request, out).await?
+        let (request, started) = (conversation.next_request(provider)?, Instant::now());
+        let reply = match &schema {
+            Some(schema) => extract(&client, request, schema, out).await,
+            None if self.json => client.send(request).await.map(noted).map_err(Into::into),
+            None => watch(&client, request, out).await.map(noted),
         };
-        note_anomalies(reply.anomalies());
-        // A reply that was cut before its first word is left out, so that the question can be repeated.
-        if let Some(session) =
-            session.filter(|_| reply.cut_short().is_none() || !reply.text().is_empty())
+        if !self.json {
+            sum_up(&reply, started.elapsed());
+        }
+        let reply = reply?;
+        // A reply with no word in it is left out, so that the question can be repeated.
+        if let Some(session) = &mut session
+            && (reply.cut_short().is_none() || !reply.text().trim().is_empty())
         {
             conversation.commit(&reply, provider)?;
-            session
-                .save(&conversation)
-                .map_err(|error| error.with_partial(Some((*reply).clone())))?;
+            session.save(&conversation).map_err(|error| error.with_partial(Some(reply.clone())))?;
         }
-        if self.json { out.line(&reply.to_json()) } else { expect_finished(&reply) }
+        if self.json { out.line(&reply.to_json()) } else { expect_answer(&reply) }
+    }
+
+    fn configure(&self, mut settings: Request, provider: &Provider) -> Request {
+        // A budget that was only the old model's default follows the model.
+        if let Some(model) = &self.settings.model
+            && settings.max_tokens == provider.request(&settings.model).max_tokens
+        {
+            settings.max_tokens = provider.request(model).max_tokens;
+        }
+        self.settings.apply(settings)
     }
 }
 
-#[derive(Args)]
-struct Settings {
-    /// The system prompt
-    #[arg(long, value_name = "TEXT")]
-    system: Option<String>,
-    /// The depth of reasoning [the model's default: max]
-    #[arg(long, value_parser = ["low", "medium", "high", "xhigh", "max"])]
-    effort: Option<String>,
-    /// The most tokens to generate, reasoning included [default: 131072, or 8192 for other models]
-    #[arg(long, value_name = "N")]
-    max_tokens: Option<u64>,
-    /// The sampling temperature
-    #[arg(long, value_name = "X", allow_negative_numbers = true)]
-    temperature: Option<f64>,
-    /// The threshold of nucleus sampling
-    #[arg(long, value_name = "X", allow_negative_numbers = true)]
-    top_p: Option<f64>,
-    /// The model [default: MiniMax-M3.1-Flash]
-    #[arg(long, value_name = "NAME")]
-    model: Option<String>,
+fn lock(path: &Path) -> Result<Session, Error> {
+    if let Some(session) = Session::try_open(path)? {
+        return Ok(session);
+    }
+    note(format_args!("waiting for another run to finish with {}", path.display()));
+    Session::open(path)
 }
 
-impl Settings {
-    /// Lays the flags that were given over the settings so far.
-    fn apply(&self, mut request: Request, provider: &Provider) -> Request {
-        if let Some(model) = &self.model {
-            if request.max_tokens == provider.request(&request.model).max_tokens {
-                request.max_tokens = provider.request(model).max_tokens;
-            }
-            request.model.clone_from(model);
-        }
-        if let Some(system) = &self.system {
-            request = request.system(system);
-        }
-        if let Some(effort) = &self.effort {
-            request = request.effort(Effort::from(effort.as_str()));
-        }
-        request.max_tokens = self.max_tokens.or(request.max_tokens);
-        request.temperature = self.temperature.map(Into::into).or(request.temperature);
-        request.top_p = self.top_p.map(Into::into).or(request.top_p);
-        request
-    }
+fn noted(reply: Reply) -> Message {
+    note_anomalies(reply.anomalies());
+    reply.into_message()
+}
+
+/// Prints JSON that the schema accepts, and gives it as the text of a reply for the session.
+async fn extract(
+    client: &Client,
+    request: &Request,
+    schema: &Schema,
+    out: &mut Stdout,
+) -> Result<Message> {
+    let found = client.extract_json(request, schema).with_reply().await?;
+    out.line(found.value.as_str())?;
+    out.flush()?;
+    let mut reply = noted(found.reply);
+    reply.content = vec![Block::text(found.value.as_str())];
+    (reply.stop_reason, reply.usage) = (Some(StopReason::EndTurn), found.usage);
+    Ok(reply)
 }
 
 /// Shows the reply as it arrives.
@@ -142,11 +145,10 @@ async fn watch(client: &Client, request: &Request, out: &mut Stdout) -> Result<R
     let closed = view.borrow_mut().close();
     let reply = reply?;
     closed?;
-    view.borrow().sum_up(&reply);
     Ok(reply)
 }
 
-fn expect_finished(reply: &Reply) -> Result {
+fn expect_answer(reply: &Message) -> Result {
     let Some(cut) = reply.cut_short() else { return Ok(()) };
     let error = match cut.reason() {
         Some(StopReason::MaxTokens) => Error::new(

@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use clap::builder::styling::Style;
-use flashwire::{Event, Reply};
+use flashwire::{Event, Message};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::output::{Result, Stdout, harmless};
+use crate::output::{Exit, Result, Stdout, harmless, tokens};
 
 pub(super) struct View<'a> {
     out: &'a mut Stdout,
@@ -15,7 +15,6 @@ pub(super) struct View<'a> {
     thinking: String,
     /// What was shown last, and whether its line is still open.
     last: Option<(Part, bool)>,
-    started: Instant,
     /// When a wait last followed something new.
     quiet_since: Option<Instant>,
     spinner: Option<ProgressBar>,
@@ -23,8 +22,7 @@ pub(super) struct View<'a> {
 
 impl<'a> View<'a> {
     pub(super) fn new(out: &'a mut Stdout) -> Self {
-        let started = Instant::now();
-        Self { out, thinking: String::new(), last: None, started, quiet_since: None, spinner: None }
+        Self { out, thinking: String::new(), last: None, quiet_since: None, spinner: None }
     }
 
     #[inline]
@@ -80,24 +78,6 @@ impl<'a> View<'a> {
         self.flush()
     }
 
-    /// Prints the closing line: tokens and speed.
-    pub(super) fn sum_up(&self, reply: &Reply) {
-        let usage = &reply.usage;
-        let part = |count: Option<u64>, what| match count {
-            Some(count @ 1..) => format!(" ({count} {what})"),
-            _ => String::new(),
-        };
-        let (output, seconds) =
-            (usage.output_tokens.unwrap_or(0), self.started.elapsed().as_secs_f64());
-        dimmed(&format!(
-            "{} tokens in{}, {output} out{}; {seconds:.1} s, {:.0} tokens/s\n",
-            usage.prompt_tokens(),
-            part(usage.cache_read_input_tokens, "cached"),
-            part(usage.thinking_tokens(), "thinking"),
-            output as f64 / seconds,
-        ));
-    }
-
     /// A pipe's answer is left as it is, since it shares no screen with stderr.
     fn end_line_on_screen(&mut self) -> Result {
         match self.last.take() {
@@ -121,6 +101,20 @@ impl<'a> View<'a> {
             spinner.finish_and_clear();
         }
     }
+}
+
+/// Prints the closing line: the tokens, also those of a reply that failed, and the speed.
+pub(super) fn sum_up(reply: &Result<Message>, time: Duration) {
+    let message = match reply {
+        Ok(message) => Some(message),
+        Err(Exit::Failed(error)) => error.partial(),
+        Err(_) => None,
+    };
+    let Some(Message { usage, .. }) = message else { return };
+    let seconds = time.as_secs_f64();
+    let speed = usage.totals().output_tokens.filter(|_| usage.is_final());
+    let speed = speed.map(|output| format!(", {:.0} tokens/s", output as f64 / seconds));
+    dimmed(&format!("{}; {seconds:.1} s{}\n", tokens(usage), speed.unwrap_or_default()));
 }
 
 #[derive(Clone, Copy, PartialEq)]

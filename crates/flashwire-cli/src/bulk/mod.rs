@@ -1,25 +1,49 @@
 mod view;
 
-use std::io;
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::Args;
 use flashwire::bulk::{self, Halt, Job, JobError};
-use flashwire::{MINIMAX_M3_1_FLASH, Pacer};
+use flashwire::{Pacer, Prices, Request};
 
 use self::view::View;
+pub(crate) use self::view::summary;
 use crate::connection::Connection;
+use crate::interrupts::Interrupts;
 use crate::output::{Exit, Result, Stdout, note, say};
+use crate::settings::{MediaSettings, Settings, amount, default_model, prices};
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  flashwire bulk reviews.csv out.jsonl --prompt 'Translate into French: {text}' --effort low
+  flashwire bulk photos.csv out.jsonl --prompt 'What is this?' --image 'img/{file}' --schema label.json
+  flashwire bulk prompts.jsonl out.jsonl --prices 0.30,1.20 --max-cost 25")]
 pub(crate) struct Bulk {
-    /// Lines of {"custom_id":"a","prompt":"..."} or {"custom_id":"a","params":{...a request...}}
+    /// A table: CSV, TSV, JSON lines or a JSON array; - is stdin
     #[arg(value_name = "IN")]
     input: PathBuf,
     /// Where results are added; run again with the same file to go on
     #[arg(value_name = "OUT")]
     output: PathBuf,
+    /// Each row's prompt, in which {column} stands for a cell [default: the row's prompt or params]
+    #[arg(long, value_name = "TEMPLATE")]
+    prompt: Option<String>,
+    /// Each row's image, as a template for its path or URL; may be repeated
+    #[arg(long, value_name = "TEMPLATE")]
+    image: Vec<String>,
+    /// Each row's video, likewise
+    #[arg(long, value_name = "TEMPLATE")]
+    video: Vec<String>,
+    /// The column of ids [default: custom_id, else id, else the row's number]
+    #[arg(long, value_name = "COLUMN")]
+    id: Option<String>,
+    /// The prices of a million tokens, to show the cost
+    #[arg(long, value_name = "IN,OUT[,CACHED]", value_parser = prices)]
+    prices: Option<Prices>,
+    /// Stop once all runs of the job together have cost this much
+    #[arg(long, value_name = "X", value_parser = amount, requires = "prices")]
+    max_cost: Option<f64>,
     /// The most requests in flight
     #[arg(long, value_name = "N", default_value = "8")]
     concurrency: NonZeroUsize,
@@ -29,12 +53,13 @@ pub(crate) struct Bulk {
     /// The most tokens a minute [default: as many as the server takes]
     #[arg(long, value_name = "N")]
     tpm: Option<NonZeroU64>,
-    /// Also send again the failed items that may have been billed, or would likely fail again
+    /// Also send again the failed items that may have been billed, and the unanswered ones
     #[arg(long)]
     retry_failed: bool,
-    /// The model for lines with a prompt
-    #[arg(long, default_value = MINIMAX_M3_1_FLASH)]
-    model: String,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    media: MediaSettings,
     #[command(flatten)]
     connection: Connection,
 }
@@ -50,13 +75,15 @@ impl Bulk {
             pacer = pacer.tokens_per_minute(tokens.get());
         }
         let bulk = bulk::Bulk::new(&client.with(|options| options.pacer(pacer)));
-        let bulk = bulk.concurrency(self.concurrency.get());
+        let mut bulk = bulk.concurrency(self.concurrency.get());
+        if let (Some(prices), Some(limit)) = (&self.prices, self.max_cost) {
+            bulk = bulk.max_cost(*prices, limit);
+        }
 
-        let view = View::new();
+        let view = View::new(&bulk, self.prices);
         let (progress_view, failure_view) = (view.clone(), view.clone());
-        let job = Job::new(&bulk, self.input, self.output)
-            .model(self.model)
-            .retry_failed(self.retry_failed)
+        let job = self
+            .job(&bulk)?
             .on_progress(move |progress| progress_view.update(progress))
             .on_failure(move |id, error| failure_view.failure(id, error));
         let mut interrupts =
@@ -80,25 +107,52 @@ impl Bulk {
 
         match (ended, bulk.halt()) {
             (Some(Ok(progress)), _) if progress.is_complete() => return Ok(()),
-            (Some(Err(error)), _) => report(&error, out),
+            (Some(Err(error)), _) => return Err(report(&error, out)),
             (_, Some(Halt::Requested)) => say("error: interrupted. Run the same command to go on"),
+            (_, Some(halt @ Halt::CostLimit(_))) => {
+                say(format_args!("error: stopped, {halt}. Raise --max-cost to go on"))
+            }
             (_, Some(halt)) => {
                 say(format_args!("error: stopped, {halt}. Run the same command to go on"))
             }
             (_, None) => say(
-                "error: some items failed. Running again sends those that cost nothing and may now succeed; \
+                "error: some items have no answer. Running again sends those that cost nothing; \
                  --retry-failed sends them all",
             ),
         }
         Err(Exit::Reported)
     }
+
+    fn job(&self, bulk: &bulk::Bulk) -> Result<Job> {
+        let media = self.media.clone();
+        let mut job = Job::new(bulk, &self.input, &self.output)
+            .settings(self.settings.apply(Request::new(default_model())))
+            .adjust_media(move |attachment| media.apply(attachment))
+            .retry_failed(self.retry_failed);
+        if let Some(template) = &self.prompt {
+            job = job.prompt(template);
+        }
+        for template in &self.image {
+            job = job.image(template);
+        }
+        for template in &self.video {
+            job = job.video(template);
+        }
+        if let Some(column) = &self.id {
+            job = job.id_column(column);
+        }
+        if let Some(schema) = self.settings.schema()? {
+            job = job.schema(schema);
+        }
+        Ok(job)
+    }
 }
 
-fn report(error: &JobError, out: &mut Stdout) {
+pub(crate) fn report(error: &JobError, out: &mut Stdout) -> Exit {
     error.to_string().lines().for_each(|problem| say(format_args!("error: {problem}")));
     let rows = error.unwritten();
     if rows.is_empty() {
-        return;
+        return Exit::Reported;
     }
     let count = rows.len();
     match rows.iter().try_for_each(|row| out.line(row)).and_then(|()| out.flush()) {
@@ -110,42 +164,5 @@ fn report(error: &JobError, out: &mut Stdout) {
         }
     }
     note("once there is room, run the same command to go on");
-}
-
-/// Ctrl-C, and on Unix also the signal by which a service manager asks for the same.
-struct Interrupts {
-    #[cfg(unix)]
-    signals: [tokio::signal::unix::Signal; 2],
-}
-
-#[cfg(unix)]
-impl Interrupts {
-    fn new() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-
-        // Once this is handled, a limit on file size fails a write as a full disk does, and kills nothing.
-        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-        Ok(Self { signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] })
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.signals;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}
-
-#[cfg(not(unix))]
-impl Interrupts {
-    fn new() -> io::Result<Self> {
-        Ok(Self {})
-    }
-
-    async fn next(&mut self) {
-        if tokio::signal::ctrl_c().await.is_err() {
-            std::future::pending().await
-        }
-    }
+    Exit::Reported
 }

@@ -1,28 +1,36 @@
 //! A job's progress on stderr: a bar on a terminal, and a line now and then elsewhere.
 
 use std::convert::Infallible;
+use std::mem::discriminant;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use flashwire::Error;
-use flashwire::bulk::Progress;
+use flashwire::bulk::{Bulk, Progress};
+use flashwire::{Error, Prices, Usage};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use tokio::time::sleep;
 
-use crate::output::{note, say};
+use crate::output::{harmless, note, say, tokens};
 
 #[derive(Clone)]
 pub(super) struct View {
     bar: ProgressBar,
+    bulk: Bulk,
+    prices: Option<Prices>,
     /// `None` while the files are being checked.
     state: Arc<Mutex<Option<State>>>,
 }
 
 impl View {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(bulk: &Bulk, prices: Option<Prices>) -> Self {
         let style =
             ProgressStyle::with_template("{bar:16} {wide_msg}").expect("the template is valid");
-        Self { bar: ProgressBar::new(1).with_style(style), state: Arc::default() }
+        Self {
+            bar: ProgressBar::new(1).with_style(style),
+            bulk: bulk.clone(),
+            prices,
+            state: Arc::default(),
+        }
     }
 
     pub(super) fn update(&self, progress: &Progress) {
@@ -63,10 +71,28 @@ impl View {
 
     pub(super) async fn keep_drawing(&self) -> Infallible {
         let plain = self.bar.is_hidden();
+        let (mut last_line, mut last_trouble) = (Instant::now(), None);
         loop {
-            sleep(if plain { Duration::from_secs(10) } else { Duration::from_millis(200) }).await;
+            sleep(Duration::from_millis(200)).await;
+            // A log gets a line every 10 s, and one as soon as there is a new kind of trouble.
+            let trouble = self.bulk.trouble();
+            let kind = trouble.as_ref().map(discriminant);
+            let is_news = kind.is_some() && kind != last_trouble;
+            if plain && !is_news && last_line.elapsed() < Duration::from_secs(10) {
+                continue;
+            }
+            (last_line, last_trouble) = (Instant::now(), kind);
             let state = self.state().clone();
-            let line = state.as_ref().map_or_else(|| "checking the files".to_owned(), State::line);
+            let mut line = match &state {
+                Some(state) => state.line(self.prices.as_ref()),
+                None => "checking the files".to_owned(),
+            };
+            if let Some(trouble) = trouble {
+                // A bar has room for one line, and this is what matters now.
+                line =
+                    if plain { format!("{line}; {trouble}") } else { format!("{trouble}; {line}") };
+                line = harmless(&line).replace('\n', " ");
+            }
             if plain {
                 say(line);
                 continue;
@@ -83,28 +109,38 @@ impl View {
     pub(super) fn close(&self) {
         self.bar.finish_and_clear();
         let Some(State { progress, began, .. }) = self.state().clone() else { return };
+        say(summary(&progress, self.prices.as_ref()));
         say(format_args!(
-            "{} of {} answered, {} failed, {} left. This run: {} results, {} tokens in and {} out, {:.1} s",
-            HumanCount(progress.answered),
-            HumanCount(progress.total),
-            HumanCount(progress.failed),
-            HumanCount(progress.left()),
+            "This run: {} results, {}, {:.1} s",
             HumanCount(progress.written),
-            HumanCount(progress.usage.prompt_tokens()),
-            HumanCount(progress.usage.output_tokens.unwrap_or(0)),
+            tokens(&progress.usage),
             began.elapsed().as_secs_f64(),
         ));
-        if progress.cut_short > 0 {
-            let count = HumanCount(progress.cut_short);
-            note(format_args!(
-                "{count} of this run's answers were cut short; see their stop_reason"
-            ));
+        if let Some(trouble) = self.bulk.trouble().filter(|_| progress.left() > 0) {
+            note(format_args!("at its end the job was {trouble}"));
         }
     }
 
     fn state(&self) -> MutexGuard<'_, Option<State>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// All runs of a job in one line.
+pub(crate) fn summary(progress: &Progress, prices: Option<&Prices>) -> String {
+    let [answered, total, unanswered, failed, left] =
+        [progress.answered, progress.total, progress.unanswered, progress.failed, progress.left()]
+            .map(HumanCount);
+    let (tokens, cost) = (tokens(&progress.total_usage), cost(&progress.total_usage, prices));
+    format!(
+        "{answered} of {total} answered, {unanswered} unanswered, {failed} failed, {left} left; {tokens}{cost}"
+    )
+}
+
+fn cost(usage: &Usage, prices: Option<&Prices>) -> String {
+    let Some(prices) = prices else { return String::new() };
+    let (cost, bound) = (prices.cost(usage), if usage.is_final() { "" } else { "at least " });
+    format!(", cost {bound}{cost:.*}", if cost < 1.0 { 4 } else { 2 })
 }
 
 #[derive(Clone)]
@@ -115,16 +151,17 @@ struct State {
 }
 
 impl State {
-    fn line(&self) -> String {
+    fn line(&self, prices: Option<&Prices>) -> String {
         let Self { progress, began, .. } = self;
         let rate = progress.written as f64 / began.elapsed().as_secs_f64();
         let time_left = Duration::try_from_secs_f64(progress.left() as f64 / rate);
         format!(
-            "{}/{} done, {} failed, {} tokens, {:.0}/min, {} left",
+            "{}/{} done, {} failed, {} tokens{}, {:.0}/min, {} left",
             progress.answered,
             progress.total,
-            progress.failed,
-            HumanCount(progress.usage.total_tokens()),
+            progress.failed + progress.unanswered,
+            HumanCount(progress.total_usage.total_tokens()),
+            cost(&progress.total_usage, prices),
             rate * 60.0,
             time_left.map_or_else(|_| "?".to_owned(), |time| format!("{:#}", HumanDuration(time))),
         )

@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Output};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::{Arc, Mutex};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use flashwire_mock::{Mock, Reply};
 use serde_json::{Value, json};
@@ -16,7 +17,9 @@ fn a_job_ends_with_a_summary_and_a_second_run_sends_nothing() {
     let (job, mock) = (Job::of(5), echo(Duration::ZERO));
     for results in [5, 0] {
         let output = job.command(&mock).output().unwrap();
-        let summary = format!("5 of 5 answered, 0 failed, 0 left. This run: {results} results");
+        let summary = format!(
+            "5 of 5 answered, 0 unanswered, 0 failed, 0 left; 5 tokens in, 5 out\nThis run: {results} results"
+        );
         assert!(output.status.success() && output.stdout.is_empty());
         assert!(stderr(&output).starts_with(&summary), "{}", stderr(&output));
     }
@@ -25,7 +28,7 @@ fn a_job_ends_with_a_summary_and_a_second_run_sends_nothing() {
 }
 
 #[test]
-fn a_failed_item_is_named_harmlessly_and_fails_the_job_until_it_is_retried() {
+fn a_failed_item_is_named_harmlessly_and_fails_the_job_until_it_is_run_again() {
     let (job, mock) =
         (Job::of(0), Mock::builder().reply(Reply::error(400, "no\x1b[2J")).start().unwrap());
     fs::write(job.folder.path().join("in"), r#"{"custom_id":"a\u001b[2J\n","prompt":"Hi"}"#)
@@ -34,8 +37,7 @@ fn a_failed_item_is_named_harmlessly_and_fails_the_job_until_it_is_retried() {
     assert!(stderr(&first).starts_with(r#"failed: "a\u{1b}[2J\n": invalid_request: "#));
     assert!(!first.stderr.contains(&0x1b));
     let second = job.command(&mock).output().unwrap().status;
-    assert_eq!((first.status.code(), second.code(), mock.request_count()), (Some(1), Some(1), 1));
-    assert!(job.command(&mock).arg("--retry-failed").output().unwrap().status.success());
+    assert_eq!((first.status.code(), second.code(), mock.request_count()), (Some(1), Some(0), 2));
 }
 
 #[test]
@@ -47,30 +49,47 @@ fn a_limit_of_zero_is_a_usage_error() {
     }
 }
 
+/// `FLASHWIRE_ITEMS` sets the size.
 #[test]
-fn twenty_kills_lose_nothing_and_resend_only_what_was_in_flight() {
-    let (job, mock) = (Job::of(1500), echo(Duration::from_millis(1)));
+fn outages_refusals_and_twenty_kills_pay_twice_only_for_what_was_in_flight() {
+    let items = env::var("FLASHWIRE_ITEMS").map_or(1500, |count| count.parse().unwrap());
+    let (job, worked) = (Job::of(items), Arc::new(Mutex::new(Vec::new())));
+    let mock = unreliable(items / 3, worked.clone());
     let mut random = fastrand::Rng::with_seed(6);
+    let mut lost = Vec::new();
     for _ in 0..20 {
-        let (sent, written) = (mock.request_count(), job.rows().len());
-        let mut child = job.command(&mock).spawn().unwrap();
-        let target = sent + random.usize(..40);
-        wait_for(|| mock.request_count() >= target);
+        let before = worked.lock().unwrap().len();
+        let mut child = job.command(&mock).stderr(Stdio::null()).spawn().unwrap();
+        let target = before + random.usize(..items / 21);
+        wait_for(|| worked.lock().unwrap().len() >= target);
         sleep(Duration::from_micros(random.u64(..2000)));
         child.kill().unwrap();
         child.wait().unwrap();
         wait_for(|| mock.connections_open() == 0);
-        assert!(job.rows().len() >= written);
+
+        let (rows, mut in_flight) = (job.rows(), worked.lock().unwrap()[before..].to_vec());
+        in_flight.retain(|id| !rows.contains_key(id));
+        assert!(in_flight.len() <= CONCURRENCY);
+        lost.extend(in_flight);
     }
-    assert!(job.command(&mock).output().unwrap().status.success());
-    assert!(mock.request_count() <= 1500 + 20 * CONCURRENCY);
-    job.assert_answered();
+    job.command(&mock).output().unwrap();
+
+    let mut expected: Vec<_> = (0..items).map(|n| n.to_string()).chain(lost).collect();
+    let mut worked = worked.lock().unwrap().clone();
+    expected.sort();
+    worked.sort();
+    assert_eq!(worked, expected);
+    let rows = job.rows();
+    assert_eq!(rows.len(), items);
+    for (id, row) in rows {
+        assert!(answer(&row) == id || row["error"]["may_be_billed"] == true, "{row}");
+    }
 }
 
 #[cfg(unix)]
 #[test]
 fn the_first_interrupt_writes_what_is_in_flight() {
-    for name in ["-INT", "-TERM"] {
+    for name in ["-INT", "-TERM", "-HUP"] {
         let (job, mock) = (Job::of(1000), echo(Duration::from_millis(200)));
         let child = job.command(&mock).spawn().unwrap();
         wait_for(|| mock.request_count() >= CONCURRENCY);
@@ -146,18 +165,17 @@ impl Job {
         command
     }
 
-    /// Each id's answer, from the lines that are whole.
+    /// Each id's last line, of those that are whole.
     fn rows(&self) -> BTreeMap<String, Value> {
         let text = fs::read_to_string(self.folder.path().join("out")).unwrap_or_default();
         let rows = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let answer = |row: &Value| row["message"]["content"][0]["text"].clone();
-        rows.map(|row| (row["custom_id"].as_str().unwrap().to_owned(), answer(&row))).collect()
+        rows.map(|row| (row["custom_id"].as_str().unwrap().to_owned(), row)).collect()
     }
 
     #[track_caller]
     fn assert_answered(&self) {
-        let want = (0..self.items).map(|n| (n.to_string(), n.to_string().into()));
-        assert_eq!(self.rows(), want.collect());
+        let rows = self.rows();
+        assert!((0..self.items).map(|n| n.to_string()).all(|id| answer(&rows[&id]) == id));
         let lines = fs::read_to_string(self.folder.path().join("out")).unwrap().lines().count();
         assert_eq!(lines, self.items);
     }
@@ -168,6 +186,32 @@ fn echo(delay: Duration) -> Mock {
         .respond(move |received| Reply::text(received.prompt()).delay(delay))
         .start()
         .unwrap()
+}
+
+/// Refuses some requests, loses a few that it worked on, and is down after every `period` answers.
+fn unreliable(period: usize, worked: Arc<Mutex<Vec<String>>>) -> Mock {
+    let (mut random, mut down_until) = (fastrand::Rng::with_seed(7), Instant::now());
+    let mock = Mock::builder().record(false).respond(move |received| {
+        if Instant::now() < down_until {
+            return Reply::error(500, "down").header("retry-after-ms", 1);
+        }
+        if random.u8(..100) == 0 {
+            return Reply::error(429, "too fast").header("retry-after-ms", 1);
+        }
+        let mut worked = worked.lock().unwrap();
+        worked.push(received.prompt());
+        if worked.len() % period == period / 2 {
+            down_until = Instant::now() + Duration::from_millis(300);
+        }
+        let reply =
+            if random.u8(..200) == 0 { Reply::hang_up() } else { Reply::text(received.prompt()) };
+        reply.delay(Duration::from_millis(1))
+    });
+    mock.start().unwrap()
+}
+
+fn answer(row: &Value) -> &str {
+    row["message"]["content"][0]["text"].as_str().unwrap_or_default()
 }
 
 fn stderr(output: &Output) -> &str {

@@ -2,6 +2,7 @@
 
 mod ask;
 mod bulk;
+mod daily;
 mod json;
 mod session;
 mod support;

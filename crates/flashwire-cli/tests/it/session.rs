@@ -61,12 +61,12 @@ fn a_paid_turn_is_saved_past_a_closed_pipe_and_a_wordless_cut_is_not() {
 }
 
 #[test]
-fn turns_that_another_run_saved_meanwhile_are_not_overwritten() {
+fn turns_that_a_program_without_the_lock_wrote_meanwhile_are_not_overwritten() {
     let (_folder, path) = scratch();
     let (other, theirs) =
         (path.clone(), Conversation::new(flashwire::Request::new("theirs")).unwrap());
     let mock = Mock::builder().respond(move |_| {
-        theirs.save(&other).unwrap();
+        std::fs::write(&other, theirs.to_json()).unwrap();
         Reply::text("paid for")
     });
     let ran = run(

@@ -4,26 +4,31 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-/// Writes a temporary file beside the one that `path` leads to, and renames it into its place.
+use tempfile::NamedTempFile;
+
+/// Writes a temporary file beside `target`, and renames it into its place.
 pub(super) fn replace(
-    path: &Path,
+    target: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let target = follow_links(path)?;
-    let permissions = fs::metadata(&target).ok().map(|existing| existing.permissions());
+    let (temporary, permissions) = prepare(target)?;
+    fill(temporary.as_file(), permissions, write)?;
+    temporary.persist(target)?;
+
+    // Not every system can sync a folder, and the file is whole either way.
+    drop(File::open(folder(target)).and_then(|folder| folder.sync_all()));
+    Ok(())
+}
+
+/// The temporary file that would replace `target`, and the permissions that it is to get.
+pub(super) fn prepare(target: &Path) -> io::Result<(NamedTempFile, Option<Permissions>)> {
+    let permissions = fs::metadata(target).ok().map(|existing| existing.permissions());
     // Renaming needs write permission on the folder, not on the file, so it would not refuse.
     if permissions.as_ref().is_some_and(Permissions::readonly) {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
     }
-
     let mut name = tempfile::Builder::new();
-    let temporary = name.prefix(".flashwire-").suffix(".tmp").tempfile_in(folder(&target))?;
-    fill(temporary.as_file(), permissions, write)?;
-    temporary.persist(&target)?;
-
-    // Not every system can sync a folder, and the file is whole either way.
-    drop(File::open(folder(&target)).and_then(|folder| folder.sync_all()));
-    Ok(())
+    Ok((name.prefix(".flashwire-").suffix(".tmp").tempfile_in(folder(target))?, permissions))
 }
 
 pub(super) fn folder(path: &Path) -> &Path {
@@ -45,7 +50,7 @@ fn fill(
 }
 
 /// Unlike `fs::canonicalize`, also follows a link to a file that does not exist yet.
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
+pub(super) fn follow_links(path: &Path) -> io::Result<PathBuf> {
     const MOST_LINKS: usize = 40;
     let mut path = path.to_owned();
     for _ in 0..MOST_LINKS {

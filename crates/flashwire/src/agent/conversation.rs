@@ -134,7 +134,9 @@ impl Conversation {
     ///
     /// - An incomplete call, and every call of a refusal, gets its error result at once.
     /// - A call that repeats an id of the same reply gets a suffix to its id.
-    /// - A reply that is empty, or that stopped at `schema_enforcement_failed`, adds no turn.
+    /// - A reply that is empty or only thinking, or that stopped at `schema_enforcement_failed`,
+    ///   adds no turn.
+    /// - A [partial](Error::partial) message keeps its text, and does not finish the conversation.
     ///
     /// # Errors
     ///
@@ -143,18 +145,22 @@ impl Conversation {
         self.check_provider(provider)?;
         self.scripted = Some(provider.is_scripted());
         self.usage += &reply.usage;
-        self.finished = !goes_on(reply);
+        self.finished = !goes_on(reply) && reply.cut_short() != Some(CutShort::NoStopReason);
         self.stop_reason.clone_from(&reply.stop_reason);
         if self.finished {
             self.history.abandon_pending();
         }
-        let Some(mut turn) = reply.to_turn().filter(|_| !is_void(reply)) else { return Ok(()) };
-        if let Content::Blocks(blocks) = &mut turn.content {
+        let mut turn = reply.to_turn().filter(|_| !is_void(reply));
+        if let Some(Turn { content: Content::Blocks(blocks), .. }) = &mut turn {
             drop_stray_results(blocks);
         }
-        if turn.content.blocks().is_empty() {
+        let Some(turn) = turn.filter(|turn| !turn.content.blocks().is_empty()) else {
+            if self.last_word().is_some() {
+                // The reason is this reply's, and must not vouch for the turn before it.
+                self.stop_reason.take_if(|reason| !reason.cuts_short());
+            }
             return Ok(());
-        }
+        };
         self.history.push(turn);
         self.history.fail_incomplete(&reply.content);
         if reply.stop_reason == Some(StopReason::Refusal) {
@@ -171,7 +177,7 @@ impl Conversation {
         if len < self.turns().len() {
             self.history.truncate(len);
             self.stop_reason = None;
-            self.finished = self.turns().last().is_some_and(|turn| turn.role == Role::Assistant);
+            self.finished = self.last_word().is_some();
         }
     }
 
@@ -194,17 +200,31 @@ impl Conversation {
     ///
     /// # Errors
     ///
-    /// Fails if the last reply was cut short, and with `invalid_request` if the conversation
+    /// Fails if the last reply was no answer, and with `invalid_request` if the conversation
     /// [is not finished](Self::is_finished).
     pub fn answer(&self) -> Result<String, Error> {
         if !self.finished {
             return Err(invalid("the model has not finished: run the conversation first"));
         }
-        if let Some(reason) = self.stop_reason.as_ref().filter(|reason| reason.cuts_short()) {
-            return Err(CutShort::Stopped(reason.clone()).into());
+        let blocks = self.last_word().cloned().unwrap_or_default().into_blocks();
+        match CutShort::of(self.stop_reason.as_ref(), &blocks) {
+            Some(cut) => Err(cut.into()),
+            None => Ok(blocks.iter().filter_map(Block::as_text).collect()),
         }
-        let last = self.turns().last().filter(|turn| turn.role == Role::Assistant);
-        Ok(last.map(|turn| turn.content.text()).unwrap_or_default())
+    }
+
+    /// The last turn, if it is the model's.
+    fn last_word(&self) -> Option<&Content> {
+        self.turns().last().filter(|turn| turn.role == Role::Assistant).map(|turn| &turn.content)
+    }
+
+    /// Whether the last turn is a reply that broke off, and that nothing has followed.
+    pub(super) fn ends_midway(&self) -> bool {
+        !self.finished
+            && self.scripted.is_some()
+            && self.stop_reason.is_none()
+            && self.last_word().is_some()
+            && self.pending_calls().next().is_none()
     }
 
     /// Whether the model has had the last word, so that only a turn of the user's can follow.

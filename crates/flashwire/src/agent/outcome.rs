@@ -9,7 +9,7 @@ use crate::{Delivery, Error, Reply};
 pub enum Outcome {
     /// The model finished, with this reply.
     Finished(Reply),
-    /// The token budget, the context window, a refusal or the server cut this reply short.
+    /// This reply is [no answer](crate::Message::answer): it was cut short, or has nothing to say.
     /// A call that the budget cuts is asked for once more, and ends the run the second time.
     CutShort(Reply),
     /// The run had its [`max_turns`](crate::Run::max_turns) replies, and the model wants to go on.

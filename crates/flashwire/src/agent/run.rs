@@ -163,6 +163,10 @@ impl<'a> Run<'a> {
 
     async fn ask(&mut self) -> Result<Reply, Error> {
         let provider = self.client.provider();
+        if self.conversation.ends_midway() {
+            // A server would take that turn as the start of its reply, and give only the rest.
+            self.conversation.push_user("Your reply was cut off. Give it again, whole.")?;
+        }
         let mut offer = Offer::new(self.conversation, self.tools);
         let request = offer.conversation.next_request(provider)?;
         let reply = match &mut self.on_event {

@@ -8,6 +8,7 @@ use schemars::transform::transform_subschemas;
 use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 /// How a type travels as a JSON object, which is all that a tool's input can be.
@@ -36,14 +37,17 @@ impl Form {
         }
     }
 
-    /// Reads an object of this form, or says what is wrong with it.
-    pub(super) fn read<T: DeserializeOwned>(self, json: &str) -> Result<T, String> {
+    /// The value's own JSON in an object of this form.
+    pub(super) fn unwrap(self, json: &str) -> Result<&str, String> {
         match self {
             // serde would take an array for a struct.
             _ if !json.starts_with('{') => Err("expected a JSON object".to_owned()),
-            Self::Object => read(json),
-            Self::Unit => read("null"),
-            Self::Wrapped => read(json).map(|Wrapper { value }| value),
+            Self::Object => Ok(json),
+            Self::Unit => Ok("null"),
+            Self::Wrapped => match serde_json::from_str::<Wrapper<&RawValue>>(json) {
+                Ok(wrapper) => Ok(wrapper.value.get()),
+                Err(error) => Err(error.to_string()),
+            },
         }
     }
 }
@@ -58,7 +62,17 @@ pub(super) fn read<T: DeserializeOwned>(json: &str) -> Result<T, String> {
 /// The schema in the subset that `output_config.format` takes, unless that cannot express it.
 pub(super) fn for_output_format(schema: &Value) -> Option<Value> {
     let mut schema = Schema::try_from(schema.clone()).ok()?;
-    restrict(&mut schema).then(|| schema.to_value())
+    let mut size = Size::default();
+    // Past these, Anthropic refuses the schema as too complex.
+    let fits = restrict(&mut schema, &mut size) && size.unions <= 16 && size.optional <= 24;
+    fits.then(|| schema.to_value())
+}
+
+/// The members of a schema's objects that have several types, and those that may be left out.
+#[derive(Default)]
+struct Size {
+    unions: usize,
+    optional: usize,
 }
 
 /// The schema with each object's required properties first, in the order of the type's fields.
@@ -116,13 +130,13 @@ fn generate<T: JsonSchema>() -> Value {
     schema.to_value()
 }
 
-fn has_alternatives(schema: &Value) -> bool {
+pub(super) fn has_alternatives(schema: &Value) -> bool {
     ["oneOf", "anyOf", "allOf"].iter().any(|keyword| schema.get(keyword).is_some())
 }
 
 /// Closes every object and moves other constraints into descriptions. False if that would keep
 /// out values of the type, as for a map, a tuple, a recursive type or free-form JSON.
-fn restrict(schema: &mut Schema) -> bool {
+fn restrict(schema: &mut Schema, size: &mut Size) -> bool {
     let alternatives = has_alternatives(schema.as_value());
     let Some(node) = schema.as_object_mut() else { return false };
     let open = node.remove("additionalProperties").is_some_and(|others| others != false);
@@ -141,9 +155,18 @@ fn restrict(schema: &mut Schema) -> bool {
     if let Some(variants) = node.remove("oneOf") {
         node.insert("anyOf".to_owned(), variants);
     }
+    let has_several_types = node.get("type").is_some_and(Value::is_array);
+    size.unions += usize::from(has_several_types || node.contains_key("anyOf"));
+    if has_several_types && (node.contains_key("enum") || node.contains_key("const")) {
+        // Anthropic refuses the two together, and the values say all that the types do.
+        node.remove("type");
+    }
+    let required = node.get("required").and_then(Value::as_array).map_or(0, Vec::len);
+    let members = node.get("properties").and_then(Value::as_object).map_or(0, Map::len);
+    size.optional += members.saturating_sub(required);
     describe_unsupported(node);
     let mut expressible = true;
-    transform_subschemas(&mut |inner: &mut Schema| expressible &= restrict(inner), schema);
+    transform_subschemas(&mut |inner: &mut Schema| expressible &= restrict(inner, size), schema);
     if is_object {
         schema.insert("additionalProperties".to_owned(), false.into());
     }

@@ -45,7 +45,7 @@ impl Tools {
         let (form, schema) = super::schema::Form::of::<A>();
         let schema = super::schema::in_order(&schema);
         self.add_raw(Tool::new(name, description, schema), move |input| {
-            let call = form.read(input.as_str()).map(&function);
+            let call = form.unwrap(input.as_str()).and_then(super::schema::read).map(&function);
             async move {
                 match call {
                     Ok(call) => call.await.into(),

@@ -1,4 +1,4 @@
-//! What the clones of a [`Bulk`](super::Bulk) share: whether it has stopped, and what it has spent.
+//! What the clones of a [`Bulk`](super::Bulk) share: whether it has stopped, and what holds it back.
 
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::{Error, Usage};
+use crate::Error;
 
 /// Why a [`Bulk`](super::Bulk) starts no more items.
 #[derive(Clone, Debug)]
@@ -67,7 +67,6 @@ impl fmt::Display for Trouble {
 pub(super) struct Control {
     halt: watch::Sender<Option<Halt>>,
     pub(super) trouble: Mutex<Option<Trouble>>,
-    pub(super) spent: Mutex<Usage>,
 }
 
 impl Control {

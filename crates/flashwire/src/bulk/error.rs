@@ -33,7 +33,7 @@ impl JobError {
         Self { io: Some(cause), ..Self::new(problem) }
     }
 
-    pub(super) fn at(path: &Path, line: u64, problem: impl Display) -> Self {
+    pub(super) fn at(path: &Path, line: u32, problem: impl Display) -> Self {
         // Each line is parsed alone, so the parser's own line number would mislead.
         let problem = problem.to_string().replace(" at line 1 column ", " at column ");
         Self::new(format!("{}, line {line}: {problem:.1000}", path.display()))

@@ -125,7 +125,9 @@ impl Hook for ItemHook {
         record.delivery = record.delivery.max(Some(attempt.delivery()));
         record.request_bytes = attempt.request_bytes;
         record.succeeded = attempt.error.is_none();
-        if let Some(usage) = attempt.usage {
+        if attempt.delivery().may_be_billed() {
+            let unknown = Usage::unknown();
+            let usage = attempt.usage.unwrap_or(&unknown);
             record.usage += usage;
             self.shared.bulk.spend(usage);
         }

@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
 use super::JobError;
 
 pub(super) struct Lines {
@@ -13,13 +16,14 @@ pub(super) struct Lines {
     limit: u64,
     buffer: Vec<u8>,
     next: Place,
+    /// It stands right at a value, with no comma before it.
+    was_sought: bool,
 }
 
 impl Lines {
     pub(super) fn new(file: File, path: &Path, limit: u64) -> Self {
-        let (reader, next) =
-            (BufReader::with_capacity(64 << 10, file), Place { offset: 0, line: 1 });
-        Self { reader, path: path.to_owned(), limit, buffer: Vec::new(), next }
+        let (reader, next) = (BufReader::with_capacity(64 << 10, file), Place::START);
+        Self { reader, path: path.to_owned(), limit, buffer: Vec::new(), next, was_sought: false }
     }
 
     /// The next line that is not blank, without a byte-order mark or white space around it.
@@ -41,27 +45,71 @@ impl Lines {
                 let problem = "lines end in CR alone; save the file with LF or CRLF";
                 return Err(JobError::at(&self.path, place.line, problem));
             }
-            self.next = Place { offset: place.offset + length, line: place.line + 1 };
+            self.next = place.after(&self.buffer);
             if !self.text().is_empty() {
                 return Ok(Some((place, self.text())));
             }
         }
     }
 
+    /// The next value of a JSON array, however it is laid out. The first call skips the bracket.
+    pub(super) fn next_in_array(&mut self) -> Result<Option<(Place, &[u8])>, JobError> {
+        let is_first = self.next.offset == 0;
+        let gap = self.skip(|byte| b"[],".contains(&byte) || !byte.is_ascii_graphic())?;
+        let place = self.next;
+        let at_end = self.reader.buffer().is_empty();
+        let problem = match (&gap[..], is_first, at_end) {
+            (b"[", true, false) | (b",", false, false) => None,
+            (b"[]", true, true) | (b"]", false, true) => return Ok(None),
+            (b"", false, false) if self.was_sought => None,
+            (_, _, true) => Some("the array does not end in `]`"),
+            _ => Some("expected an array of objects, with a comma between them"),
+        };
+        if let Some(problem) = problem {
+            return Err(JobError::at(&self.path, place.line, problem));
+        }
+        self.was_sought = false;
+        let mut json = serde_json::Deserializer::from_reader((&mut self.reader).take(self.limit));
+        let value = Box::<RawValue>::deserialize(&mut json).map_err(|why| {
+            JobError::at(
+                &self.path,
+                place.line,
+                format!("the value that begins here is not JSON: {why}"),
+            )
+        })?;
+        self.buffer = Box::<str>::from(value).into_boxed_bytes().into();
+        self.next = place.after(&self.buffer);
+        Ok(Some((place, &self.buffer)))
+    }
+
+    /// Skips the bytes that are `unwanted`, and gives the first few of them that are visible.
+    fn skip(&mut self, unwanted: impl Fn(u8) -> bool) -> Result<Vec<u8>, JobError> {
+        let mut visible = Vec::new();
+        loop {
+            let bytes =
+                self.reader.fill_buf().map_err(|why| JobError::io("read", &self.path, why))?;
+            let skipped = &bytes[..bytes.iter().take_while(|byte| unwanted(**byte)).count()];
+            if skipped.is_empty() {
+                return Ok(visible);
+            }
+            visible.extend(skipped.iter().filter(|byte| byte.is_ascii_graphic()));
+            visible.truncate(4);
+            self.next = self.next.after(skipped);
+            let length = skipped.len();
+            self.reader.consume(length);
+        }
+    }
+
     pub(super) fn seek(&mut self, place: Place) -> Result<(), JobError> {
         // A relative seek keeps the buffer.
         let moved = self.reader.seek_relative(place.offset as i64 - self.next.offset as i64);
-        self.next = place;
+        (self.next, self.was_sought) = (place, true);
         moved.map_err(|cause| JobError::io("read", &self.path, cause))
     }
 
     /// How many bytes come before the next line.
     pub(super) fn offset(&self) -> u64 {
         self.next.offset
-    }
-
-    pub(super) fn file(&self) -> &File {
-        self.reader.get_ref()
     }
 
     /// Files that were joined have marks in their middle too.
@@ -74,5 +122,18 @@ impl Lines {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place {
     pub(super) offset: u64,
-    pub(super) line: u64,
+    pub(super) line: u32,
+    /// The number of the table's row there, counting from 1.
+    pub(super) row: u32,
+}
+
+impl Place {
+    pub(super) const START: Self = Self { offset: 0, line: 1, row: 0 };
+
+    /// The place that follows `bytes`, which begin here.
+    pub(super) fn after(self, bytes: &[u8]) -> Self {
+        let lines = bytes.iter().filter(|byte| **byte == b'\n').count();
+        let line = self.line.saturating_add(lines.try_into().unwrap_or(u32::MAX));
+        Self { offset: self.offset + bytes.len() as u64, line, ..self }
+    }
 }

@@ -1,23 +1,23 @@
 //! Many requests, paced and bounded: from a stream, or from a file that a restart goes on with.
 //!
-//! [`Bulk::send`] turns a stream of `(id, request)` into a stream of `(id, result)`. A [`Job`]
-//! stands on that, and takes JSON lines to JSON lines without paying for any of them twice.
+//! [`Bulk::send`] turns a stream of `(id, request)` into a stream of `(id, result)`, and
+//! [`Bulk::run`] does the same for any work with the client. A [`Job`] takes a table to a file of
+//! results without paying for any row twice, and a [`Report`] makes a table of those.
 
 mod control;
 mod error;
 mod fault;
-mod fingerprint;
-mod input;
 mod item_hook;
 mod job;
 mod lines;
-mod output;
-mod plan;
 mod policy;
-mod row;
+mod progress;
+mod report;
 mod runner;
+mod store;
+mod table;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_core::Stream;
@@ -26,7 +26,9 @@ use futures_util::StreamExt;
 use self::control::{Control, lock};
 pub use self::control::{Halt, Trouble};
 pub use self::error::JobError;
-pub use self::job::{Job, Progress};
+pub use self::job::{Item, Job};
+pub use self::progress::Progress;
+pub use self::report::Report;
 use self::runner::Runner;
 use crate::{Client, Error, Pacer, Prices, Reply, Request, Usage};
 
@@ -40,9 +42,9 @@ pub struct Bulk {
     client: Client,
     concurrency: usize,
     patience: Duration,
-    prices: Option<Prices>,
-    max_cost: Option<f64>,
+    max_cost: Option<(Prices, f64)>,
     control: Arc<Control>,
+    spent: Arc<Mutex<Usage>>,
 }
 
 impl Bulk {
@@ -52,9 +54,9 @@ impl Bulk {
             client: client.with(|it| if it.is_paced() { it } else { it.pacer(Pacer::new()) }),
             concurrency: 8,
             patience: Duration::from_secs(15 * 60),
-            prices: None,
             max_cost: None,
             control: Arc::default(),
+            spent: Arc::default(),
         }
     }
 
@@ -71,19 +73,11 @@ impl Bulk {
         Self { patience, ..self }
     }
 
-    /// Sets the prices by which [`cost`](Self::cost) counts.
-    #[must_use]
-    pub fn prices(self, prices: Prices) -> Self {
-        Self { prices: Some(prices), ..self }
-    }
-
     /// Stops once the cost at these `prices` has reached `limit`. The requests that are then in
     /// flight still finish, and are paid for.
     #[must_use]
     pub fn max_cost(self, prices: Prices, limit: f64) -> Self {
-        let bulk = Self { max_cost: Some(limit), ..self.prices(prices) };
-        bulk.spend(&Usage::default());
-        bulk
+        Self { max_cost: Some((prices, limit)), ..self }
     }
 
     /// Sends the requests in order, and gives each one's result as soon as it is there.
@@ -154,20 +148,12 @@ impl Bulk {
         lock(&self.control.trouble).clone()
     }
 
-    /// The tokens of all its attempts, and of the earlier runs of a [`Job`].
-    pub fn usage(&self) -> Usage {
-        lock(&self.control.spent).clone()
-    }
-
-    /// What [`usage`](Self::usage) costs, if there are prices.
-    pub fn cost(&self) -> Option<f64> {
-        Some(self.prices.as_ref()?.cost(&lock(&self.control.spent)))
-    }
-
     fn spend(&self, usage: &Usage) {
-        *lock(&self.control.spent) += usage;
-        if let Some(limit) = self.max_cost.filter(|limit| self.cost() >= Some(*limit)) {
-            self.control.stop(Halt::CostLimit(limit));
+        let Some((prices, limit)) = &self.max_cost else { return };
+        let mut spent = lock(&self.spent);
+        *spent += usage;
+        if prices.cost(&spent) >= *limit {
+            self.control.stop(Halt::CostLimit(*limit));
         }
     }
 }

@@ -55,6 +55,8 @@ where
     /// `has_succeeded` tells of earlier runs of the same items.
     pub(super) fn new(bulk: &Bulk, items: S, work: W, has_succeeded: bool) -> Self {
         let policy = Policy::new(bulk.concurrency, bulk.patience, has_succeeded);
+        // The limit on cost may have been reached already.
+        bulk.spend(&Usage::default());
         let control = bulk.control.clone();
         let halted: Pin<Box<dyn Future<Output = ()> + Send + Sync>> =
             Box::pin(async move { control.halted().await });

@@ -38,6 +38,12 @@ impl BaseUrl {
         Ok(base)
     }
 
+    /// The same address without the last part of its path, if that is `suffix`.
+    pub(crate) fn without(&self, suffix: &str) -> Self {
+        let root = self.root.strip_suffix(suffix).unwrap_or(&self.root).to_owned();
+        Self { root, query: self.query.clone(), messages: self.messages.clone() }
+    }
+
     /// The address of `path`, which may have a query of its own.
     pub(crate) fn endpoint(&self, path: &str) -> Result<Uri, Error> {
         if path == MESSAGES { Ok(self.messages.clone()) } else { self.join(path) }

@@ -22,11 +22,13 @@ pub(crate) struct Clock {
     deadline: Option<Instant>,
     /// When the wait for the next byte began.
     silent_since: Option<Instant>,
-    /// When the wait for an event other than a ping began, less the time that the caller took.
+    /// When the wait for progress began, less the time that the caller took.
     stalled_since: Option<Instant>,
-    /// When the caller was handed a ping.
+    /// When the caller was handed an event that is no progress.
     paused_since: Option<Instant>,
     in_body: bool,
+    /// The stop reason has come, so the stall clock is short.
+    pub(crate) is_finishing: bool,
     upload: Option<UploadClock>,
     timer: Option<Pin<Box<Sleep>>>,
 }
@@ -42,6 +44,7 @@ impl Clock {
             stalled_since: None,
             paused_since: None,
             in_body: false,
+            is_finishing: false,
             upload: None,
             timer: None,
         }
@@ -62,7 +65,7 @@ impl Clock {
         self.silent_since = None;
     }
 
-    /// An event other than a ping has arrived, or is arriving.
+    /// An event that brings the reply nearer to its end has arrived, or is arriving.
     #[inline]
     pub(crate) fn advanced(&mut self) {
         self.stalled_since = None;
@@ -114,9 +117,10 @@ impl Clock {
             silent_since = silent_since.max(upload.last());
         }
         let stalled_since = self.in_body.then(|| *self.stalled_since.get_or_insert(now));
+        let stall = if self.is_finishing { self.stall.min(FINISHING) } else { self.stall };
         let expiries = [
             (silent_since.checked_add(self.idle), Timeout::Idle),
-            (stalled_since.and_then(|since| since.checked_add(self.stall)), Timeout::Stall),
+            (stalled_since.and_then(|since| since.checked_add(stall)), Timeout::Stall),
             (self.deadline, Timeout::Deadline),
         ];
         expiries
@@ -129,7 +133,10 @@ impl Clock {
         let what = match timeout {
             Timeout::Idle => format!("the idle timeout passed: no byte came for {:?}", self.idle),
             Timeout::Stall => {
-                format!("the stall timeout passed: nothing but pings came for {:?}", self.stall)
+                format!(
+                    "the stall timeout passed: nothing but pings and empty events came for {:?}",
+                    self.stall
+                )
             }
             Timeout::Deadline => "the call's deadline passed".to_owned(),
         };
@@ -162,3 +169,5 @@ enum Timeout {
 const IDLE: Duration = Duration::from_secs(600);
 const IDLE_UNSTREAMED: Duration = Duration::from_secs(3600);
 const STALL: Duration = Duration::from_secs(900);
+/// Some gateways never send `message_stop`, and keep the stream open.
+const FINISHING: Duration = Duration::from_secs(10);

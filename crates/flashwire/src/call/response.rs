@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use flashwire_decode::MessageDecoder;
-use flashwire_protocol::{ApiError, ErrorKind};
+use flashwire_protocol::{ApiError, ErrorKind, Message};
 use http::StatusCode;
 use http::header::{CONTENT_ENCODING, LOCATION};
 use tokio::task::coop;
@@ -93,7 +93,7 @@ impl Response {
             (ErrorKind::Quota, _) => self.server.quota_advice,
             (ErrorKind::Permission, _) => "Check what the key is allowed to use",
             (ErrorKind::ContextOverflow, _) => "Shorten the prompt or the history",
-            (ErrorKind::TooLarge, _) => "Send less, or pass media by URL",
+            (ErrorKind::TooLarge, _) => "Send less, or shrink the media",
             (kind, Some(wait)) if kind.is_transient() => &format!("Try again in {wait:.0?}"),
             (kind, None) if kind.is_transient() => "Try again later",
             _ => return error,
@@ -113,7 +113,14 @@ impl Response {
             Some(report) => self.reported(report, error.shows_work()),
             None => self.broken(Error::new(error.kind(), error.to_string()), error.shows_work()),
         };
-        ours.with_partial(error.take_partial())
+        self.with_partial(ours, error.take_partial())
+    }
+
+    pub(crate) fn with_partial(&self, error: Error, mut partial: Option<Message>) -> Error {
+        if let Some(partial) = &mut partial {
+            partial.scrub(|text| self.settings.secrets.remove_from_reply(text));
+        }
+        error.with_partial(partial)
     }
 
     fn complaint_about_encoding(&self) -> Option<String> {
@@ -141,8 +148,8 @@ impl Response {
         decoder.push(body.into());
         decoder.end();
         while matches!(decoder.advance(), Ok(true)) {}
-        let error =
-            self.reported(&report, decoder.shows_work()).with_partial(decoder.into_partial());
+        let error = self.reported(&report, decoder.shows_work());
+        let error = self.with_partial(error, decoder.into_partial());
 
         if self.head.status.is_redirection() {
             let location = self.head.text(LOCATION.as_str()).unwrap_or("elsewhere");

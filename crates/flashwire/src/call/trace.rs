@@ -92,7 +92,8 @@ impl Trace {
 
 fn record_cost(span: &Span, attempts: u32, usage: Option<&Usage>) {
     span.record("http.request.resend_count", i64::from(attempts.saturating_sub(1)));
-    let Some(usage) = usage else { return };
+    let Some(usage) = usage.map(Usage::totals) else { return };
+    span.record("flashwire.usage.is_final", usage.is_final());
     let counts = [
         // The conventions count cached tokens as input; the protocol does not.
         ("gen_ai.usage.input_tokens", Some(usage.prompt_tokens())),

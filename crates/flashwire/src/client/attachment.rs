@@ -36,46 +36,30 @@ impl Attachment {
     /// Fails with `config` if the file cannot be read, and with `invalid_request` if it is too
     /// large or is not an image or video of a known type.
     pub fn from_path(path: impl AsRef<Path>, limits: &ModelLimits) -> Result<Self, Error> {
-        let name = path.as_ref().display();
-        let unreadable = |why| Error::unreadable(path.as_ref(), why);
-        let mut file = File::open(&path).map_err(unreadable)?;
-        let mut bytes = Vec::new();
-        file.by_ref().take(SIGNATURE_LEN).read_to_end(&mut bytes).map_err(unreadable)?;
-        let media_type = media_type(&bytes).ok_or_else(|| unknown_type(&name))?;
-
-        let (what, own_limit) = if is_video(media_type) {
-            ("a video", limits.video_bytes)
-        } else {
-            ("an image", limits.image_bytes)
-        };
-        let limit = own_limit.min(limits.body_bytes / 4 * 3);
-        let too_large = || {
-            let mib = |bytes| bytes as f64 / f64::from(1 << 20);
-            let rule = if limit == own_limit {
-                format!("the limit of {} MiB for {what}", mib(limit))
-            } else {
-                format!(
-                    "{} MiB, whose base64 fills the limit of {} MiB for a request",
-                    mib(limit),
-                    mib(limits.body_bytes)
-                )
-            };
-            let ways_round = "Shrink it, or pass it by URL: EvoLink's upload endpoint gives it one";
-            Error::new(ErrorKind::InvalidRequest, format!("{name} is larger than {rule}"))
-                .advise(ways_round)
-        };
-        let stated = file.metadata().map_err(unreadable)?.len();
-        if stated > limit {
-            return Err(too_large());
-        }
-        bytes.try_reserve_exact(stated as usize).map_err(|why| unreadable(why.into()))?;
+        let path = path.as_ref();
+        let unreadable = |why| Error::unreadable(path, why);
+        let Opened { file, mut bytes, media_type, length } = Opened::at(path, limits)?;
+        bytes.try_reserve_exact(length as usize).map_err(|why| unreadable(why.into()))?;
         // A pipe states no length, and a file can grow.
-        file.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(unreadable)?;
-        if bytes.len() as u64 > limit {
-            Err(too_large())
-        } else {
-            Ok(Self::inline(media_type, bytes.into()))
-        }
+        let most = most_bytes(media_type, limits);
+        file.take(most.saturating_add(1)).read_to_end(&mut bytes).map_err(unreadable)?;
+        check_size(path, bytes.len() as u64, media_type, limits)?;
+        Ok(Self::inline(media_type, bytes.into()))
+    }
+
+    /// Checks a file's type and size without reading it whole, and gives its length.
+    ///
+    /// # Errors
+    ///
+    /// As for [`from_path`](Self::from_path).
+    pub fn check_path(path: impl AsRef<Path>, limits: &ModelLimits) -> Result<u64, Error> {
+        Ok(Opened::at(path.as_ref(), limits)?.length)
+    }
+
+    /// Whether `place` is an address that a server can fetch, and not a path.
+    pub fn is_url(place: &str) -> bool {
+        let scheme = place.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+        matches!(scheme.as_deref(), Some("http" | "https" | "mm_file"))
     }
 
     /// Takes a file's bytes. Their size is checked when the request is sent.
@@ -137,6 +121,65 @@ impl From<Attachment> for Content {
     fn from(attachment: Attachment) -> Self {
         Block::from(attachment).into()
     }
+}
+
+/// A file whose first `bytes` and stated `length` have passed the checks.
+struct Opened {
+    file: File,
+    bytes: Vec<u8>,
+    media_type: &'static str,
+    length: u64,
+}
+
+impl Opened {
+    fn at(path: &Path, limits: &ModelLimits) -> Result<Self, Error> {
+        let unreadable = |why| Error::unreadable(path, why);
+        let mut file = File::open(path).map_err(unreadable)?;
+        let mut bytes = Vec::new();
+        file.by_ref().take(SIGNATURE_LEN).read_to_end(&mut bytes).map_err(unreadable)?;
+        let media_type = media_type(&bytes).ok_or_else(|| unknown_type(&path.display()))?;
+        let length = file.metadata().map_err(unreadable)?.len();
+        check_size(path, length, media_type, limits)?;
+        Ok(Self { file, bytes, media_type, length })
+    }
+}
+
+fn most_bytes(media_type: &str, limits: &ModelLimits) -> u64 {
+    let own = if is_video(media_type) { limits.video_bytes } else { limits.image_bytes };
+    own.min(limits.body_bytes / 4 * 3)
+}
+
+fn check_size(
+    path: &Path,
+    length: u64,
+    media_type: &str,
+    limits: &ModelLimits,
+) -> Result<(), Error> {
+    const MINIMAX_STORE: &str =
+        "Shrink it, or upload it with the minimax preset and pass its mm_file:// address";
+
+    let most = most_bytes(media_type, limits);
+    if length <= most {
+        return Ok(());
+    }
+    let mib = |bytes| bytes as f64 / f64::from(1 << 20);
+    let (what, own, advice) = if is_video(media_type) {
+        ("a video", limits.video_bytes, MINIMAX_STORE)
+    } else {
+        ("an image", limits.image_bytes, "Shrink it")
+    };
+    let problem = if length > own {
+        format!("the limit of {} MiB for {what}, which holds for a URL too. {advice}", mib(own))
+    } else {
+        let (most, body) = (mib(most), mib(limits.body_bytes));
+        format!(
+            "{most} MiB, whose base64 fills the limit of {body} MiB for a request. Shrink it, or pass it by URL"
+        )
+    };
+    Err(Error::new(
+        ErrorKind::InvalidRequest,
+        format!("{} is larger than {problem}", path.display()),
+    ))
 }
 
 /// The type of a file that the protocol takes, by the name that it has there.

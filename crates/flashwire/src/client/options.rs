@@ -50,7 +50,7 @@ impl Options {
         self
     }
 
-    /// How long a reply may bring only pings and comments. The default is 900 s, or the idle
+    /// How long a reply may bring only pings, comments, unknown events and empty deltas. The default is 900 s, or the idle
     /// timeout if that is longer.
     #[must_use]
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {

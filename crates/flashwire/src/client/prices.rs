@@ -34,8 +34,9 @@ impl Prices {
         Self { cache_write, ..self }
     }
 
-    /// What `usage` costs.
+    /// What `usage` costs, in all its passes. Unless it [is final](Usage::is_final), more may be billed.
     pub fn cost(&self, usage: &Usage) -> f64 {
+        let usage = usage.totals();
         let items = [
             (usage.input_tokens, self.input),
             (usage.output_tokens, self.output),

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use flashwire_protocol::{Block, Encoded, MINIMAX_M3_1_FLASH, ModelLimits, Request, ThinkingMode};
+use flashwire_protocol::{
+    Block, Encoded, MINIMAX_M3, MINIMAX_M3_1_FLASH, ModelLimits, Request, ThinkingMode,
+};
 
 use super::Options;
 use crate::error::Error;
@@ -21,8 +23,8 @@ pub struct Provider {
     pub(super) needs_key: bool,
     pub(super) auth: Auth,
     pub(super) version: String,
-    /// It has, or may have, EvoLink's endpoints for credits and uploads.
-    pub(super) has_account_endpoints: bool,
+    /// Whose endpoints for files and credits it has, or may have.
+    pub(super) account: Option<Account>,
     honours_output_format: bool,
     scripted: bool,
     models: Vec<(String, ModelLimits)>,
@@ -34,7 +36,7 @@ impl Provider {
         Self {
             fallback_url: Some("https://api.evolink.ai".to_owned()),
             upload_url: Some("https://files-api.evolink.ai".to_owned()),
-            has_account_endpoints: true,
+            account: Some(Account::EvoLink),
             ..Self::preset("evolink", "https://direct.evolink.ai", "EVOLINK_API_KEY")
         }
         .model(MINIMAX_M3_1_FLASH, ModelLimits::MINIMAX_M3_1_FLASH)
@@ -45,8 +47,13 @@ impl Provider {
         let mut limits = ModelLimits::MINIMAX_M3_1_FLASH;
         limits.thinking = Some(&[ThinkingMode::Adaptive, ThinkingMode::Enabled]);
         limits.tool_choice = None;
-        Self::preset("minimax", "https://api.minimax.io/anthropic", "MINIMAX_API_KEY")
-            .model(MINIMAX_M3_1_FLASH, limits)
+        limits.plain_tool_names = false;
+        Self {
+            account: Some(Account::MiniMax),
+            ..Self::preset("minimax", "https://api.minimax.io/anthropic", "MINIMAX_API_KEY")
+        }
+        .model(MINIMAX_M3_1_FLASH, limits)
+        .model(MINIMAX_M3, ModelLimits::MINIMAX_M3)
     }
 
     /// Anthropic, with the key in `ANTHROPIC_API_KEY`.
@@ -62,7 +69,7 @@ impl Provider {
     pub fn custom(base_url: &str) -> Self {
         Self {
             needs_key: false,
-            has_account_endpoints: true,
+            account: Some(Account::EvoLink),
             ..Self::preset("custom", base_url, "FLASHWIRE_API_KEY")
         }
     }
@@ -78,7 +85,7 @@ impl Provider {
             auth: Auth::Bearer,
             // Later versions refuse `temperature` and `top_p`.
             version: "2023-06-01".to_owned(),
-            has_account_endpoints: false,
+            account: None,
             honours_output_format: false,
             scripted: false,
             models: Vec::new(),
@@ -161,9 +168,11 @@ impl Provider {
     /// A request for `model` with the `max_tokens` that is recommended for it, or else 8,192.
     pub fn request(&self, model: &str) -> Request {
         // The recommendation belongs to the model, whoever serves it.
-        let own = model
-            .eq_ignore_ascii_case(MINIMAX_M3_1_FLASH)
-            .then_some(ModelLimits::MINIMAX_M3_1_FLASH);
+        let own = [
+            (MINIMAX_M3_1_FLASH, ModelLimits::MINIMAX_M3_1_FLASH),
+            (MINIMAX_M3, ModelLimits::MINIMAX_M3),
+        ];
+        let own = own.iter().find(|(name, _)| name.eq_ignore_ascii_case(model)).map(|it| &it.1);
         let recommended =
             self.limits(model).recommended_max_tokens.or_else(|| own?.recommended_max_tokens);
         Request::new(model).max_tokens(recommended.unwrap_or(8192))
@@ -210,6 +219,12 @@ impl fmt::Debug for Provider {
             .field("key_variable", &self.key_variable)
             .finish_non_exhaustive()
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Account {
+    EvoLink,
+    MiniMax,
 }
 
 /// The header that carries the key.

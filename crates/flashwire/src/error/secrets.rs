@@ -58,7 +58,17 @@ impl Secrets {
     /// The text without any secret or telling part of one, or `None` if it holds none. Parts count
     /// because an excerpt can cut an echo, and escapes can split it.
     pub(crate) fn remove_from(&self, text: &str) -> Option<String> {
-        let mut found: Vec<_> = self.find(text.as_bytes()).collect();
+        Self::without(text, self.find(text.as_bytes()).collect())
+    }
+
+    /// As [`remove_from`](Self::remove_from), for the ids and names in a reply. A short key such as
+    /// `test` is left there, or it would garble a tool that is called `run_tests`.
+    pub(crate) fn remove_from_reply(&self, text: &str) -> Option<String> {
+        let long = self.0.iter().filter(|secret| secret.width == TELLING);
+        Self::without(text, long.flat_map(|secret| secret.find(text.as_bytes())).collect())
+    }
+
+    fn without(text: &str, mut found: Vec<Range<usize>>) -> Option<String> {
         found.sort_unstable_by_key(|range| range.start);
         let mut shown_from = found.first()?.start;
         let mut clean = text.as_bytes()[..shown_from].to_vec();

@@ -10,6 +10,9 @@ use crate::support::{Timetable, client, frames, hello, mock, rich_message};
 
 const PING: &str = "data: {\"type\":\"ping\"}\n\n";
 
+const EMPTY_DELTA: &str = "data: {\"type\":\"content_block_delta\",\"index\":0,\
+    \"delta\":{\"type\":\"thinking_delta\",\"thinking\":\"\"}}\n\n";
+
 /// The first three events at once, then `filler` each 100 s, then the rest at second `end`.
 fn reply_with_gap(filler: &str, end: u64) -> Timetable {
     let frames = frames(&rich_message());
@@ -34,6 +37,8 @@ async fn each_default_clock_runs_out_when_it_should() {
         ("", false, 3600, "idle"),
         (PING, true, 900, "stall"),
         (": keep-alive\n\n", true, 900, "stall"),
+        ("data: {\"type\":\"heartbeat\"}\n\n", true, 900, "stall"),
+        (EMPTY_DELTA, true, 900, "stall"),
     ];
     for (filler, streamed, limit, clock) in cases {
         let request = hello().stream(streamed);
@@ -131,4 +136,18 @@ async fn waiting_for_headers_is_idle_time_and_is_retried_only_on_request() {
     assert_eq!(error.attempts(), 1);
     let persistent = client.with(|options| options.retry_unconfirmed(true).retries(20));
     assert!(persistent.send(&hello()).await.unwrap().attempts() > 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn ten_seconds_of_nothing_after_the_stop_reason_end_the_reply() {
+    let mut frames = frames(&rich_message());
+    frames.pop();
+    for filler in ["", PING] {
+        let pings = (1..100).map(|second| (second, filler.to_owned()));
+        let chunks = [(0, frames.concat())].into_iter().chain(pings).collect();
+        let start = Instant::now();
+        let reply = Timetable(chunks).client().send(&hello()).await.unwrap();
+        assert_eq!((&*reply, start.elapsed().as_secs()), (&rich_message(), 10));
+        assert_eq!(reply.anomalies(), [flashwire::decode::Anomaly::PingsAfterStopReason]);
+    }
 }

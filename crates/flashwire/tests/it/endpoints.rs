@@ -81,3 +81,15 @@ async fn an_upload_arrives_whole_and_its_name_stays_a_name() {
     assert!(client(&mock).upload_path(&huge).await.unwrap_err().to_string().contains("100 MiB"));
     assert_eq!(mock.request_count(), 1);
 }
+
+#[tokio::test]
+async fn an_upload_to_minimax_gives_an_address_in_its_store() {
+    let mock = mock([]);
+    let upload = minimax(&mock).upload("clip.mp4", vec![7; 100]).await.unwrap();
+    assert_eq!(
+        (&*upload.file_url, &*mock.requests()[0].target),
+        ("mm_file://4711", "/v1/files/upload")
+    );
+    let as_text = answering("/v1/files/upload", r#"{"file":{"file_id":"9"}}"#);
+    assert_eq!(minimax(&as_text).upload("a", "b").await.unwrap().file_url, "mm_file://9");
+}

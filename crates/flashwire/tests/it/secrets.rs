@@ -92,8 +92,58 @@ async fn no_debug_error_or_trace_holds_the_key_even_when_it_is_echoed() {
         "gen_ai.response.finish_reasons=\"tool_use\"",
         "gen_ai.response.time_to_first_chunk=",
         "http.request.resend_count=1",
+        "gen_ai.request.stream=true",
+        "server.address=\"127.0.0.1\" server.port=",
     ] {
         assert!(closed.contains(field), "no {field} in {closed}");
     }
     assert!(trace.contains("error.type=\"authentication\""));
+}
+
+#[tokio::test]
+async fn no_secret_survives_in_a_reply_an_event_a_note_or_a_partial_message() {
+    let secrets = [KEY, "query-0123456789", "header-0123456789", "cookie-0123456789"];
+    for secret in secrets {
+        let mut message = rich_message();
+        message.id = format!("id {secret}");
+        message.extra.insert("debug", serde_json::json!({ "sent": secret }));
+        message.usage.extra.insert(secret, serde_json::json!(1));
+        let mut frames = crate::support::frames(&message);
+        let unknown = serde_json::json!({"type": "content_block_delta", "index": 0, "delta": {"type": secret}});
+        frames.insert(2, format!("data: {unknown}\n\n"));
+        let mock = mock([
+            Reply::raw(frames.concat()),
+            Reply::raw(frames[..5].concat()),
+            Reply::raw("").status(301).header("location", format!("/v2?token={secret}")),
+        ]);
+        let client =
+            Client::builder().base_url(format!("{}?v=1&token={}", mock.url(), secrets[1])).key(KEY);
+        let client = client.build().unwrap().with(|_| {
+            flashwire::Options::default()
+                .header("x-gateway-auth", format!("Bearer {}", secrets[2]).parse().unwrap())
+                .header("cookie", format!("a=b; session={}", secrets[3]).parse().unwrap())
+        });
+
+        let request = Request::new("m").user("Hi");
+        let (mut stream, mut shown) = (client.stream(&request).await.unwrap(), String::new());
+        while let Some(event) = stream.next().await.unwrap() {
+            shown += &event.to_json();
+        }
+        let reply = stream.finish().await.unwrap();
+        assert_eq!((&reply.content, reply.anomalies().len()), (&message.content, 1));
+        shown += &format!("{reply:?} {}", reply.to_json());
+        for _ in 0..2 {
+            let error = client.send(&request).await.unwrap_err();
+            shown += &format!("{error} {:?} {:?}", error.headers(), error.partial());
+        }
+        assert!(shown.contains("[redacted]") && !shown.contains(&secret[4..]), "{shown}");
+    }
+}
+
+#[tokio::test]
+async fn a_placeholder_key_garbles_no_name_in_a_reply() {
+    let mock = mock([Reply::tool_call("run_tests", serde_json::json!({}))]);
+    let client = Client::builder().base_url(mock.url()).key("test").build().unwrap();
+    let reply = client.send(&Request::new("m").user("Hi")).await.unwrap();
+    assert_eq!(reply.tool_calls().next().unwrap().name, "run_tests");
 }

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::Wrapped;
 use crate::call::Payload;
 use crate::client::Client;
+use crate::client::provider::Account;
 use crate::error::Error;
 
 /// What is left to spend on EvoLink, in credits.
@@ -39,7 +40,12 @@ impl Client {
     ///
     /// Fails as [`send`](Self::send) does, and with `config` for a preset other than EvoLink.
     pub async fn credits(&self) -> Result<Credits, Error> {
-        self.expect_account_endpoint("the credits endpoint")?;
+        if self.provider().account != Some(Account::EvoLink) {
+            let name = self.provider().name();
+            return Err(Error::config(format!(
+                "the credits endpoint is EvoLink's; {name} has none"
+            )));
+        }
         let Wrapped { data } = self.call("/v1/credits", Payload::None).json().await?;
         Ok(data)
     }

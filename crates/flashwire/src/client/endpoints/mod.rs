@@ -11,7 +11,6 @@ use serde::de::DeserializeOwned;
 pub use self::credits::{Balance, Credits};
 pub use self::models::Model;
 pub use self::upload::Upload;
-use super::Client;
 use crate::call::{Call, Response, Trace};
 use crate::error::Error;
 
@@ -37,15 +36,6 @@ async fn read_json<T: DeserializeOwned>(mut response: Response) -> Result<T, Err
         let message = format!("the answer was not understood: {why}: {text:.200}");
         response.broken(Error::new(kind, message), false)
     })
-}
-
-impl Client {
-    fn expect_account_endpoint(&self, what: &str) -> Result<(), Error> {
-        if self.provider().has_account_endpoints {
-            return Ok(());
-        }
-        Err(Error::config(format!("{what} is EvoLink's; {} has none", self.provider().name())))
-    }
 }
 
 /// The wrapping of EvoLink's answers.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use flashwire_decode::{Anomaly, Decoded, MessageDecoder};
-use flashwire_protocol::Event;
+use flashwire_protocol::{ErrorKind, Event};
 use http::HeaderMap;
 
 pub use self::adapters::{EventStream, TextStream};
@@ -59,11 +59,12 @@ impl MessageStream {
             && stream.held.len() < MOST_HELD
             && poll_fn(|cx| stream.poll_advance(cx, Consumer::Client)).await?
         {
-            let event = stream.decoder.event();
+            let event = stream.scrubbed_event();
             let another_ping =
                 matches!((&event, stream.held.back()), (Event::Ping(_), Some(Event::Ping(_))));
             if opening == Opening::Replayed && !another_ping {
-                stream.held.push_back(event.into_owned());
+                let event = event.into_owned();
+                stream.held.push_back(event);
             }
         }
         Ok(stream)
@@ -159,7 +160,19 @@ impl MessageStream {
 
     #[inline]
     pub(crate) fn take_event(&mut self) -> Event<'_> {
-        self.held.pop_front().unwrap_or_else(|| self.decoder.event())
+        self.held.pop_front().unwrap_or_else(|| self.scrubbed_event())
+    }
+
+    #[inline]
+    fn scrubbed_event(&self) -> Event<'_> {
+        let mut event = self.decoder.event();
+        event.scrub(|text| self.remove_secrets(text));
+        event
+    }
+
+    fn remove_secrets(&self, text: &str) -> Option<String> {
+        let State::Reading(response, _) = &self.state else { return None };
+        response.settings.secrets.remove_from_reply(text)
     }
 
     #[inline]
@@ -183,10 +196,10 @@ impl MessageStream {
         match self.decoder.advance() {
             Ok(false) => Ok(false),
             Ok(true) => {
-                match self.decoder.event() {
-                    Event::Ping(_) if consumer == Consumer::Caller => response.clock.pause(),
-                    Event::Ping(_) => {}
-                    _ => response.clock.advanced(),
+                if self.decoder.is_progress() {
+                    response.clock.advanced();
+                } else if consumer == Consumer::Caller {
+                    response.clock.pause();
                 }
                 Ok(true)
             }
@@ -207,7 +220,9 @@ impl MessageStream {
         const GRACE: Duration = Duration::from_millis(250);
 
         let (response, body) = match &mut self.state {
-            State::Reading(_, Body::Over) => return Poll::Ready(self.conclude().map(|()| false)),
+            State::Reading(_, Body::Over | Body::Abandoned) => {
+                return Poll::Ready(self.conclude().map(|()| false));
+            }
             State::Reading(response, body) => (response, body),
             State::Ended(_) => return Poll::Ready(Ok(false)),
             State::Failed(error) => return Poll::Ready(Err(error.clone())),
@@ -220,8 +235,17 @@ impl MessageStream {
         if self.decoder.is_inside_event() {
             response.clock.advanced();
         }
+        response.clock.is_finishing = self.decoder.has_stop_reason();
         match ready!(response.poll_chunk(cx)) {
             Ok(Some(chunk)) => self.decoder.push(chunk),
+            Err(error)
+                if *body == Body::Flowing
+                    && error.kind() == ErrorKind::Timeout
+                    && response.clock.is_finishing =>
+            {
+                self.decoder.end();
+                *body = Body::Abandoned;
+            }
             Err(error) if *body == Body::Flowing => {
                 let error = response.broken(error, self.decoder.shows_work());
                 return Poll::Ready(Err(self.fail(error)));
@@ -243,6 +267,13 @@ impl MessageStream {
         let mut decoded =
             mem::take(&mut *self.decoder).finish().map_err(|error| self.fail_decoding(error))?;
         decoded.anomalies.extend(surprise);
+        if matches!(self.state, State::Reading(_, Body::Abandoned)) {
+            decoded.anomalies.push(Anomaly::PingsAfterStopReason);
+        }
+        decoded.message.scrub(|text| self.remove_secrets(text));
+        for anomaly in &mut decoded.anomalies {
+            anomaly.scrub(|text| self.remove_secrets(text));
+        }
         if let State::Reading(response, _) = &mut self.state {
             let headers = mem::take(&mut response.head.headers);
             let head = ResponseHead { headers, ..response.head };
@@ -261,8 +292,10 @@ impl MessageStream {
 
     #[cold]
     fn fail(&mut self, mut error: Error) -> Error {
-        if let Some(partial) = mem::take(&mut *self.decoder).into_partial() {
-            error = error.with_partial(Some(partial));
+        if let Some(partial) = mem::take(&mut *self.decoder).into_partial()
+            && let State::Reading(response, _) = &self.state
+        {
+            error = response.with_partial(error, Some(partial));
         }
         error = error.with_attempts(self.attempts).with_delivery(self.earlier);
         self.state = State::Failed(error.clone());
@@ -315,6 +348,8 @@ enum Body {
     /// `message_stop` has come.
     Trailing,
     Over,
+    /// The stop reason came, and then nothing worth waiting for.
+    Abandoned,
 }
 
 /// Who takes the events. The caller's time with them does not count against the server.

@@ -159,3 +159,86 @@ async fn asking_again_is_bounded_and_a_cut_reply_is_reported_as_that() {
         assert_eq!(mock.request_count(), requests);
     }
 }
+
+#[tokio::test]
+async fn a_later_failure_keeps_the_usage_of_earlier_attempts() {
+    let wrong = || Reply::message(message("end_turn", ["No.".into()]));
+    for (later, output, is_final) in [
+        (Reply::error(400, "no"), 5, true),
+        (Reply::hang_up(), 5, false),
+        (Reply::message(message("max_tokens", ["{".into()])), 10, true),
+    ] {
+        let (_mock, client) = serve([wrong(), later]);
+        let error = client.extract::<Person>(&hello()).await.unwrap_err();
+        let partial = error.partial().unwrap();
+        assert_eq!(
+            (partial.usage.output_tokens, partial.usage.is_final()),
+            (Some(output), is_final)
+        );
+        assert!(error.may_be_billed() && partial.answer().is_err());
+    }
+}
+
+#[tokio::test]
+async fn a_type_past_the_limits_of_output_format_goes_by_the_tool() {
+    #[derive(Deserialize, JsonSchema)]
+    enum Colour {
+        Red,
+    }
+    #[derive(Deserialize, JsonSchema)]
+    #[expect(dead_code)]
+    struct Inner {
+        a: Option<Colour>,
+        b: Option<u8>,
+        c: Option<u8>,
+        d: Option<u8>,
+        e: Option<u8>,
+        f: Option<u8>,
+    }
+    #[derive(Deserialize, JsonSchema)]
+    #[expect(dead_code)]
+    struct Eighteen {
+        a: Inner,
+        b: Inner,
+        c: Inner,
+    }
+
+    let mock = support::mock(["{}", r#"{"a":{},"b":{},"c":{}}"#].map(Reply::text));
+    let client = client_of(Provider::anthropic().base_url(mock.url()));
+    client.extract::<Inner>(&hello()).await.unwrap();
+    client.extract::<Eighteen>(&hello()).await.unwrap();
+    let [small, large] = <[Request; 2]>::try_from(sent(&mock)).unwrap();
+    let schema: Value =
+        small.output_config.unwrap().format.unwrap().schema.unwrap().deserialize_into().unwrap();
+    assert_eq!(schema["properties"]["a"], json!({"enum": ["Red", null]}));
+    assert!(large.output_config.is_none() && large.tools.is_some());
+}
+
+#[cfg(feature = "jsonschema")]
+#[tokio::test]
+async fn a_schema_given_at_run_time_is_enforced_whole_and_shown_in_one_piece() {
+    use flashwire::Schema;
+
+    let schema = json!({
+        "type": "array",
+        "items": {"$ref": "#/$defs/stars", "description": "How good"},
+        "$defs": {"stars": {"type": "integer", "maximum": 5}},
+    });
+    let answer = |stars| Reply::tool_call("give_answer", json!({"value": [1, stars]}));
+    let (mock, client) = serve([answer(9), answer(5)]);
+    let (schema, request, mut events) = (Schema::new(schema).unwrap(), hello(), 0);
+    let found = client.extract_json(&request, &schema).on_event(|_| events += 1).await.unwrap();
+    assert!(found.as_str() == "[1,5]" && events > 10);
+
+    let second = sent(&mock).pop().unwrap();
+    assert_says(second.to_json(), r#"at \"/1\", 9 is greater than the maximum of 5"#);
+    let shown: Value =
+        second.tools.unwrap()[0].input_schema.as_ref().unwrap().deserialize_into().unwrap();
+    let items = json!({"type": "integer", "maximum": 5, "description": "How good"});
+    assert_eq!(shown["properties"]["value"], json!({"type": "array", "items": items}));
+
+    for wrong in [json!({"type": 7}), json!({"$ref": format!("{}/schema.json", mock.url())})] {
+        assert_eq!(Schema::new(wrong).unwrap_err().kind(), ErrorKind::Config);
+    }
+    assert_eq!(mock.request_count(), 2);
+}

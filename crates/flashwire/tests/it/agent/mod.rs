@@ -1,5 +1,6 @@
 //! Conversations, the tool loop and typed answers.
 
+mod answers;
 mod conversation;
 #[cfg(feature = "schemars")]
 mod extract;

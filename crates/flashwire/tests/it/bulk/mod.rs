@@ -1,7 +1,10 @@
+mod faults;
 mod input;
 mod output;
 mod restart;
 mod stream;
+#[cfg(feature = "csv")]
+mod tables;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -9,14 +9,13 @@ use super::{Files, bulk, echo, line};
 async fn a_file_of_version_1_is_still_understood() {
     let files = Files::new(include_str!("version-1/in.jsonl"));
     fs::write(files.output(), include_str!("version-1/out.jsonl")).unwrap();
-    assert_eq!(files.resume().await, ["overloaded", "unsent", "scripted"]);
+    assert_eq!(files.resume().await, ["scripted", "overloaded", "invalid", "unsent"]);
     assert_eq!(files.rows()["scripted"]["version"], 1);
 }
 
 #[tokio::test]
 async fn a_line_torn_at_any_byte_is_cut_off() {
-    let reply =
-        r#"{"id":"é","content":[],"stop_reason":"end_turn","x":[-1.5e+3,true,null,"\u001b"]}"#;
+    let reply = r#"{"id":"é","content":[{"type":"text","text":"a"}],"stop_reason":"end_turn","x":[-1.5e+3,true,null,"\u001b"]}"#;
     let mock = Mock::builder().respond(move |_| Reply::raw(reply)).start().unwrap();
     let files = Files::of_prompts(&["a", "b"]);
     assert!(files.run(&mock).await.unwrap().is_complete());
@@ -68,7 +67,7 @@ async fn any_other_file_is_refused_untouched() {
         (r#"{"custom_id":"a","prompt":"a"}"#, "either a `message` or an `error`"),
         (r#"{"custom_id":"a","prompt":"Hel"#, "not a bulk result"),
         (r#"{"custom_id":"a","message":"Hello"}"#, "not a bulk result"),
-        (r#"{"custom_id":"a","version":2,"message":{}}"#, "format version 2"),
+        (r#"{"custom_id":"a","version":3,"message":{}}"#, "format version 3"),
         ("\0\0\0\0", "not a bulk result"),
         (&format!("{row}My notes"), "line 2"),
         (&format!("{row}{{\"custom_id\":\"a\",\"mess\n{row}"), "line 2"),

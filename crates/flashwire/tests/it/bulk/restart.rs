@@ -8,14 +8,15 @@ use flashwire_mock::{Failure, Mock, Reply};
 use super::{Files, bulk, client, echo, line, prompts, too_fast};
 
 #[tokio::test]
-async fn a_failure_is_sent_again_only_if_that_is_free_and_can_help() {
+async fn a_failure_is_sent_again_only_if_it_cost_nothing() {
     let begun = |failure| Reply::text("Half an answer").delta_len(4).fail_after(5, failure);
     for (reply, kind, resent, has_text) in [
         (Reply::error(402, "no credit"), "quota", true, false),
         (Reply::error(401, "who?"), "authentication", true, false),
         (Reply::error(529, "busy"), "overloaded", true, false),
         (Reply::error(500, "oops"), "server", true, false),
-        (Reply::error(400, "no"), "invalid_request", false, false),
+        (Reply::error(400, "no"), "invalid_request", true, false),
+        (Reply::error(404, "where?"), "not_found", true, false),
         (Reply::error(504, "late"), "timeout", false, false),
         (Reply::hang_up(), "connect", false, false),
         (begun(Failure::overloaded()), "overloaded", false, true),

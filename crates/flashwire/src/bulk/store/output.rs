@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use same_file::Handle;
 
-use super::JobError;
-use super::lines::Lines;
-use super::row::{self, Row};
+use super::line::{Line, is_torn};
+use crate::bulk::JobError;
+use crate::bulk::lines::{Lines, Place};
 
-pub(super) struct Output {
+pub(in crate::bulk) struct Output {
     /// Locked for as long as it is open.
     file: File,
     path: PathBuf,
@@ -19,13 +19,13 @@ pub(super) struct Output {
     torn: Option<u64>,
     /// The last line lacks its line break.
     unterminated: bool,
-    /// When the oldest row was added that may not be on the disk yet.
+    /// When the oldest line was added that may not be on the disk yet.
     unsynced: Option<Instant>,
 }
 
 impl Output {
     /// Refuses a path that cannot keep a job's results.
-    pub(super) fn check_path(path: &Path, input: &Path) -> Result<(), JobError> {
+    pub(in crate::bulk) fn check_path(path: &Path, input: &Path) -> Result<(), JobError> {
         let is_file = |path| fs::metadata(path).ok().map(|metadata| metadata.is_file());
         let problem = match (is_file(path), is_file(input)) {
             (Some(false), _) => "is not a regular file, which a restart needs",
@@ -37,48 +37,32 @@ impl Output {
         Err(JobError::new(format!("{} {problem}", path.display())))
     }
 
-    /// Opens or creates the file, locks it, and shows `visit` each row. It changes nothing.
-    pub(super) fn open(
+    /// Opens or creates the file, locks it, and shows `visit` each line. It changes nothing.
+    pub(in crate::bulk) fn open(
         path: &Path,
-        mut visit: impl FnMut(&Row<'_>) -> Result<(), &'static str>,
+        visit: impl FnMut(Place, &Line<'_>) -> Result<(), &'static str>,
     ) -> Result<Self, JobError> {
         let failed = |cause| JobError::io("open", path, cause);
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
-        let file = file.map_err(failed)?;
-        file.try_lock().map_err(|error| match error {
+        let file = open_alone(path).map_err(|error| match error {
             TryLockError::WouldBlock => {
                 JobError::new(format!("another job is writing {}", path.display()))
             }
-            TryLockError::Error(cause) => JobError::io("lock", path, cause),
+            TryLockError::Error(cause) => failed(cause),
         })?;
-
-        let mut lines = Lines::new(file.try_clone().map_err(failed)?, path, LONGEST_LINE);
-        let (mut after_rows, mut torn) = (false, None);
-        while let Some((place, text)) = lines.next()? {
-            let refusal = |why: &str| {
-                JobError::at(path, place.line, format!("{why}. The file was left untouched"))
-            };
-            // Only the last line can have been torn.
-            if let Some((_, refusal)) = torn {
-                return Err(refusal);
-            }
-            match Row::read(text) {
-                Ok(row) => visit(&row).map_err(refusal)?,
-                Err(why) if row::is_torn(text, after_rows) => {
-                    torn = Some((place.offset, refusal(&why)))
-                }
-                Err(why) => return Err(refusal(&why)),
-            }
-            after_rows = true;
-        }
-        let torn = torn.map(|(offset, _)| offset);
+        let (lines, torn) = read_lines(file.try_clone().map_err(failed)?, path, visit)?;
         let unterminated =
             torn.is_none() && lacks_line_break(&file, lines.offset()).map_err(failed)?;
         Ok(Self { file, path: path.to_owned(), torn, unterminated, unsynced: None })
     }
 
+    /// How many more descriptors the process can open, counting up to `wanted`.
+    pub(in crate::bulk) fn spare_descriptors(&self, wanted: usize) -> usize {
+        let opened: Vec<File> = (0..wanted).map_while(|_| self.file.try_clone().ok()).collect();
+        opened.len()
+    }
+
     /// Cuts off a line that is not whole.
-    pub(super) fn mend(&mut self) -> Result<(), JobError> {
+    pub(in crate::bulk) fn mend(&mut self) -> Result<(), JobError> {
         if let Some(offset) = self.torn {
             self.file.set_len(offset).map_err(|cause| self.unwritable(cause))?;
             self.torn = None;
@@ -86,11 +70,11 @@ impl Output {
         Ok(())
     }
 
-    /// Hands a row to the system, where it outlives the process. If that fails, none of it stays.
-    pub(super) fn append(&mut self, row: &str) -> Result<(), JobError> {
+    /// Hands a line to the system, where it outlives the process. If that fails, none of it stays.
+    pub(in crate::bulk) fn append(&mut self, line: &str) -> Result<(), JobError> {
         self.mend()?;
         let end = self.file.seek(SeekFrom::End(0)).map_err(|cause| self.unwritable(cause))?;
-        let line = [if self.unterminated { "\n" } else { "" }, row, "\n"].concat();
+        let line = [if self.unterminated { "\n" } else { "" }, line, "\n"].concat();
         if let Err(cause) = self.file.write_all(line.as_bytes()) {
             self.torn = Some(end);
             return self.mend().and(Err(self.unwritable(cause)));
@@ -100,13 +84,13 @@ impl Output {
         Ok(())
     }
 
-    pub(super) fn sync_if_due(&mut self) -> Result<(), JobError> {
+    pub(in crate::bulk) fn sync_if_due(&mut self) -> Result<(), JobError> {
         let due = self.unsynced.is_some_and(|since| since.elapsed() >= SYNC_INTERVAL);
         if due { self.sync() } else { Ok(()) }
     }
 
-    /// Has the rows reach the disk, and makes sure that they are still where a restart will look.
-    pub(super) fn sync(&mut self) -> Result<(), JobError> {
+    /// Has the lines reach the disk, and makes sure that they are still where a restart will look.
+    pub(in crate::bulk) fn sync(&mut self) -> Result<(), JobError> {
         if self.unsynced.take().is_some() {
             self.file.sync_data().map_err(|cause| self.unwritable(cause))?;
         }
@@ -130,6 +114,54 @@ impl Output {
 
     fn unwritable(&self, cause: io::Error) -> JobError {
         JobError::io("write", &self.path, cause)
+    }
+}
+
+/// Shows `visit` each line, and gives where a last one begins that is not whole.
+pub(in crate::bulk) fn read_lines(
+    file: File,
+    path: &Path,
+    mut visit: impl FnMut(Place, &Line<'_>) -> Result<(), &'static str>,
+) -> Result<(Lines, Option<u64>), JobError> {
+    let mut lines = Lines::new(file, path, LONGEST_LINE);
+    let (mut after_lines, mut torn) = (false, None);
+    while let Some((place, text)) = lines.next()? {
+        let refusal = |why: &str| {
+            JobError::at(path, place.line, format!("{why}. The file was left untouched"))
+        };
+        // Only the last line can have been torn.
+        if let Some((_, refusal)) = torn {
+            return Err(refusal);
+        }
+        match Line::read(text) {
+            Ok(line) => visit(place, &line).map_err(refusal)?,
+            Err(why) if is_torn(text, after_lines) => torn = Some((place.offset, refusal(&why))),
+            Err(why) => return Err(refusal(&why)),
+        }
+        after_lines = true;
+    }
+    Ok((lines, torn.map(|(offset, _)| offset)))
+}
+
+/// Opens the file so that no other job can write it, while anyone can read it.
+fn open_alone(path: &Path) -> Result<File, TryLockError> {
+    let mut options = File::options();
+    options.read(true).write(true).create(true).truncate(false);
+    // There a lock would keep readers out too.
+    #[cfg(windows)]
+    {
+        const FILE_SHARE_READ: u32 = 1;
+        const ERROR_SHARING_VIOLATION: i32 = 32;
+        std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, FILE_SHARE_READ);
+        options.open(path).map_err(|error| match error.raw_os_error() {
+            Some(ERROR_SHARING_VIOLATION) => TryLockError::WouldBlock,
+            _ => TryLockError::Error(error),
+        })
+    }
+    #[cfg(not(windows))]
+    {
+        let file = options.open(path).map_err(TryLockError::Error)?;
+        file.try_lock().map(|()| file)
     }
 }
 

@@ -11,13 +11,17 @@ use siphasher::sip::SipHasher24;
 use siphasher::sip128;
 
 /// Stands for an id in memory. It is wide enough that no two ids meet by chance.
-pub(super) fn of_id(id: &str) -> [u8; 16] {
+pub(in crate::bulk) fn of_id(id: &str) -> [u8; 16] {
     sip128::SipHasher24::new().hash(id.as_bytes()).as_bytes()
+}
+
+pub(in crate::bulk) fn of_bytes(bytes: &[u8]) -> u64 {
+    SipHasher24::new().hash(bytes)
 }
 
 /// The same for all bodies that ask the same: white space, the order of members, escapes, the
 /// spelling of numbers, `stream`, and settings that are `null` make no difference.
-pub(super) fn of_request(body: &Encoded) -> serde_json::Result<u64> {
+pub(in crate::bulk) fn of_request(body: &Encoded) -> serde_json::Result<u64> {
     let mut text = Vec::with_capacity(body.length() as usize);
     body.chunks().for_each(|chunk| text.extend_from_slice(&chunk));
     let mut members: Members<'_> = serde_json::from_slice(&text)?;

@@ -1,0 +1,131 @@
+//! A table as people save it: JSON lines, a JSON array, CSV or TSV.
+
+#[cfg(feature = "csv")]
+mod csv;
+mod row;
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+
+pub(super) use self::row::{Cell, Row, is_same_name};
+use super::JobError;
+use super::lines::{Lines, Place};
+
+pub(super) struct Table {
+    rows: Rows,
+    /// How many rows come before the next.
+    count: u32,
+    file: File,
+    /// The file's length when it was opened.
+    length: u64,
+    path: PathBuf,
+}
+
+impl Table {
+    /// Opens a file, a pipe or, for `-`, stdin. A header must have one name of each of `columns`.
+    pub(super) fn open(path: &Path, columns: &[&[&str]]) -> Result<Self, JobError> {
+        let mut file = open_to_read_twice(path)?;
+        let path = if path == Path::new(STDIN) { Path::new("stdin") } else { path };
+        let unreadable = |cause| JobError::io("read", path, cause);
+        let length = file.metadata().map_err(unreadable)?.len();
+        let first = first_byte(&file).map_err(unreadable)?;
+        file.rewind().map_err(unreadable)?;
+
+        let reader = file.try_clone().map_err(unreadable)?;
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let rows = match (extension.to_str(), first) {
+            (Some("csv" | "tsv"), Some(_)) => Rows::separated(reader, path, columns)?,
+            (_, Some(b'[')) => Rows::Array(Lines::new(reader, path, LONGEST_ROW)),
+            (Some("json" | "jsonl" | "ndjson"), _) | (_, None | Some(b'{')) => {
+                Rows::Lines(Lines::new(reader, path, LONGEST_ROW))
+            }
+            _ => Rows::separated(reader, path, columns)?,
+        };
+        Ok(Self { rows, count: 0, file, length, path: path.to_owned() })
+    }
+
+    /// The next row that is not blank.
+    pub(super) fn next(&mut self) -> Result<Option<Entry>, JobError> {
+        let of_json = |(place, text)| (place, Row::from_json(text));
+        let next = match &mut self.rows {
+            Rows::Lines(lines) => lines.next()?.map(of_json),
+            Rows::Array(lines) => lines.next_in_array()?.map(of_json),
+            #[cfg(feature = "csv")]
+            Rows::Separated(rows) => rows.next(&self.path)?,
+        };
+        self.count = self.count.saturating_add(1);
+        Ok(next.map(|(place, row)| (Place { row: self.count, ..place }, row)))
+    }
+
+    /// Makes the row that was at `place` the next one.
+    pub(super) fn seek(&mut self, place: Place) -> Result<(), JobError> {
+        if self.count.checked_add(1) == Some(place.row) {
+            return Ok(());
+        }
+        self.count = place.row - 1;
+        match &mut self.rows {
+            Rows::Lines(lines) | Rows::Array(lines) => lines.seek(place),
+            #[cfg(feature = "csv")]
+            Rows::Separated(rows) => rows.seek(place, &self.path),
+        }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn has_same_length(&self) -> Result<bool, JobError> {
+        let now = self.file.metadata().map_err(|cause| JobError::io("read", &self.path, cause))?;
+        Ok(now.len() == self.length)
+    }
+}
+
+/// Where a row is, and the row or what is wrong with it.
+type Entry = (Place, Result<Row, String>);
+
+enum Rows {
+    Lines(Lines),
+    Array(Lines),
+    #[cfg(feature = "csv")]
+    Separated(Box<csv::Rows>),
+}
+
+impl Rows {
+    #[cfg(feature = "csv")]
+    fn separated(file: File, path: &Path, columns: &[&[&str]]) -> Result<Self, JobError> {
+        Ok(Self::Separated(Box::new(csv::Rows::open(&file, path, columns)?)))
+    }
+
+    #[cfg(not(feature = "csv"))]
+    fn separated(_: File, path: &Path, _: &[&[&str]]) -> Result<Self, JobError> {
+        Err(JobError::at(path, 1, "it is not JSON, and a CSV file needs flashwire's `csv` feature"))
+    }
+}
+
+/// A pipe can be read only once, so it is copied to a file that is gone once it is closed.
+fn open_to_read_twice(path: &Path) -> Result<File, JobError> {
+    let unreadable = |cause| JobError::io("read", path, cause);
+    let mut source: Box<dyn Read> = if path == Path::new(STDIN) {
+        Box::new(io::stdin())
+    } else {
+        let file = File::open(path).map_err(unreadable)?;
+        if file.metadata().map_err(unreadable)?.is_file() {
+            return Ok(file);
+        }
+        Box::new(file)
+    };
+    let uncopied = |cause| JobError::io("make a temporary copy of", path, cause);
+    let mut copy = tempfile::tempfile().map_err(uncopied)?;
+    io::copy(&mut source, &mut copy).and_then(|_| copy.rewind()).map_err(uncopied)?;
+    Ok(copy)
+}
+
+/// The first byte that is neither white space nor part of a byte-order mark.
+fn first_byte(file: &File) -> io::Result<Option<u8>> {
+    let is_padding = |byte: &u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
+    BufReader::new(file).bytes().find(|byte| !byte.as_ref().is_ok_and(is_padding)).transpose()
+}
+
+const STDIN: &str = "-";
+const LONGEST_ROW: u64 = 256 << 20;
