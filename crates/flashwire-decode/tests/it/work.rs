@@ -61,7 +61,10 @@ fn a_json_body_keeps_its_content_beside_a_failure() {
     body["usage"] = json!({"output_tokens": 900});
     for nothing in [json!(null), json!(""), json!(false), json!({"type": "", "message": ""})] {
         body["error"] = nothing;
-        assert_eq!(check(body.to_string()).failure, None);
+        let streamed = start_with(body.clone()) + &stop();
+        for checked in [check(body.to_string()), check(streamed)] {
+            assert_eq!((checked.failure, checked.message.get("error")), (None, None));
+        }
     }
     body["base_resp"] = json!({"status_code": 1013, "status_msg": "internal"});
     assert_eq!(check(body.to_string()).failure, Some(ErrorKind::Server));
