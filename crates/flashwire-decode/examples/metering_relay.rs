@@ -3,22 +3,16 @@
 //! It starts a mock server as its upstream, and sends two requests through itself: the reply to
 //! the second is cut off, and is billed for what is known.
 
-use std::{
-    error::Error,
-    mem,
-    net::SocketAddr,
-    pin::Pin,
-    task::{Context, Poll, ready},
-};
+use std::{error::Error, net::SocketAddr};
 
 use bytes::Bytes;
-use flashwire_decode::Meter;
+use flashwire_decode::{MeteredBody, Reading};
 use flashwire_mock::{Mock, Reply};
 use flashwire_protocol::MINIMAX_M3_1_FLASH;
 use http_body_util::{BodyExt, Full};
 use hyper::{
     Request, Response,
-    body::{Body, Frame, Incoming},
+    body::{Body, Incoming},
     client, header, server,
     service::service_fn,
 };
@@ -29,7 +23,7 @@ use tokio::{
 };
 
 type BoxError = Box<dyn Error + Send + Sync>;
-type Ledger = mpsc::UnboundedSender<String>;
+type Ledger = mpsc::UnboundedSender<Reading>;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
@@ -50,7 +44,9 @@ async fn main() -> Result<(), BoxError> {
             Ok(body) => println!("client: received {} bytes", body.to_bytes().len()),
             Err(error) => println!("client: {error}"),
         }
-        println!("ledger: {}", entries.recv().await.ok_or("the gateway stopped")?);
+        let Reading { ending, usage, content_bytes, .. } =
+            entries.recv().await.ok_or("the gateway stopped")?;
+        println!("ledger: {ending:?} after {content_bytes} bytes, using {}", usage.to_json());
     }
     Ok(())
 }
@@ -64,13 +60,9 @@ async fn serve(listener: TcpListener, upstream: SocketAddr, ledger: Ledger) {
             request.headers_mut().insert(header::ACCEPT_ENCODING, IDENTITY);
             async move {
                 let response = send(upstream, request).await?;
-                let meter = Meter::new();
-                Ok::<_, BoxError>(response.map(|body| Metered {
-                    body,
-                    meter,
-                    ended: false,
-                    ledger,
-                }))
+                // The ledger is gone only when the program is ending.
+                let on_end = move |reading| _ = ledger.send(reading);
+                Ok::<_, BoxError>(response.map(|body| MeteredBody::new(body, on_end)))
             }
         });
         let connection = server::conn::http1::Builder::new();
@@ -87,49 +79,6 @@ where
     tokio::spawn(connection);
     request.headers_mut().insert(header::HOST, to.to_string().try_into()?);
     Ok(sender.send_request(request).await?)
-}
-
-/// A body that shows each chunk to a meter on its way through.
-struct Metered {
-    body: Incoming,
-    meter: Meter,
-    ended: bool,
-    ledger: Ledger,
-}
-
-impl Body for Metered {
-    type Data = Bytes;
-    type Error = hyper::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        if let Some(chunk) = frame.iter().flatten().find_map(Frame::data_ref) {
-            // A reply that cannot be read is relayed all the same, and `finish` says why.
-            let _ = self.meter.push(chunk.clone());
-        }
-        self.ended = frame.is_none() || self.body.is_end_stream();
-        Poll::Ready(frame)
-    }
-}
-
-/// Billing on drop also covers a client that hangs up.
-impl Drop for Metered {
-    fn drop(&mut self) {
-        let meter = mem::take(&mut self.meter);
-        // Until the reply ends, this says `"final":false`: more may be billed than it shows.
-        let so_far =
-            meter.reading().map_or("an unknown amount".to_owned(), |it| it.usage.to_json());
-        let entry = match self.ended.then(|| meter.finish()) {
-            Some(Ok(reading)) => format!("{:?} used {}", reading.model, reading.usage.to_json()),
-            Some(Err(error)) => format!("failed ({error}) after using {so_far}"),
-            None => format!("broke off after using {so_far}"),
-        };
-        // The ledger is gone only when the program is ending.
-        let _ = self.ledger.send(entry);
-    }
 }
 
 const IDENTITY: header::HeaderValue = header::HeaderValue::from_static("identity");

@@ -8,6 +8,8 @@ pub mod sse;
 mod unchecked;
 mod unescape;
 
+#[cfg(feature = "http-body")]
+pub use messages::metered_body::MeteredBody;
 #[cfg(feature = "stream")]
 pub use messages::stream::{EventStream, StreamError};
 #[cfg(feature = "messages")]
@@ -18,7 +20,8 @@ pub use messages::{
     error::Error,
     limits::Limits,
     message_decoder::MessageDecoder,
-    meter::{Meter, Reading},
+    meter::Meter,
+    reading::{Ending, Reading},
     watcher::{LiveCall, ToolWatcher},
 };
 

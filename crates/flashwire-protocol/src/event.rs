@@ -196,15 +196,19 @@ impl<'a> Event<'a> {
     /// Writes the event as an SSE frame, blank line included.
     pub fn to_frame(&self) -> String {
         let mut out = JsonWriter::default();
+        self.write_frame(&mut out);
+        out.text
+    }
+
+    pub(crate) fn write_frame(&self, out: &mut JsonWriter) {
         let name = self.kind();
         // A line break in an unknown type's name must not begin a field of its own.
         if !name.is_empty() && !name.contains(['\r', '\n']) {
             out.text.extend(["event: ", name, "\n"]);
         }
         out.text.push_str("data: ");
-        self.write(&mut out);
+        self.write(out);
         out.text.push_str("\n\n");
-        out.text
     }
 }
 

@@ -5,7 +5,7 @@ use crate::json::Peek;
 pub use crate::json::replace_lone_surrogates;
 pub use crate::replay::{block_events, closing_event, opening_event};
 use crate::wire::{Context, Read, lenient, parse};
-use crate::{Block, Event, Extra, Message, ParseError, Usage};
+use crate::{Block, Delta, Event, Extra, JsonRef, Message, ParseError, Unknown, Usage};
 
 /// A value that was read from a server.
 #[derive(Debug)]
@@ -97,4 +97,55 @@ pub fn shows_work(json: &str) -> bool {
         || [content, block, choices, content_in_start].iter().any(|it| !it.says_nothing())
         || counts_output(usage)
         || counts_output(usage_in_delta)
+}
+
+/// The kinds of block that take deltas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::exhaustive_enums, missing_docs, reason = "it is no part of the documented API")]
+pub enum BlockKind {
+    Text,
+    Thinking,
+    Call,
+    Compaction,
+}
+
+impl BlockKind {
+    /// How many kinds there are.
+    pub const COUNT: usize = 4;
+
+    /// The kind of a block, if it takes deltas.
+    pub fn of(block: &Block) -> Option<Self> {
+        match block {
+            Block::Text(_) => Some(Self::Text),
+            Block::Thinking(_) => Some(Self::Thinking),
+            Block::ToolUse(_) | Block::ServerToolUse(_) => Some(Self::Call),
+            Block::Unknown(block) if block.kind == "compaction" => Some(Self::Compaction),
+            Block::Unknown(block) if block.kind.ends_with("tool_use") => Some(Self::Call),
+            Block::Unknown(block) => {
+                block.extra.get("input").is_some_and(JsonRef::is_object).then_some(Self::Call)
+            }
+            _ => None,
+        }
+    }
+
+    /// The kind of block that a delta is for, if its type is known.
+    pub fn for_delta(delta: &Delta<'_>) -> Option<Self> {
+        match delta {
+            Delta::Text(_) | Delta::Citations(_) => Some(Self::Text),
+            Delta::Thinking(_) | Delta::Signature(_) => Some(Self::Thinking),
+            Delta::InputJson(_) => Some(Self::Call),
+            Delta::Compaction(_) => Some(Self::Compaction),
+            Delta::Unknown(_) => None,
+        }
+    }
+
+    /// The block that a delta opens when it finds none. A call cannot be made up.
+    pub fn blank(self) -> Option<Block> {
+        match self {
+            Self::Text => Some(Block::text("")),
+            Self::Thinking => Some(Block::thinking("", None)),
+            Self::Compaction => Some(Block::Unknown(Unknown::new("compaction"))),
+            Self::Call => None,
+        }
+    }
 }

@@ -21,6 +21,7 @@ mod settings;
 mod turn;
 mod usage;
 mod wire;
+mod writer;
 
 pub use answer::{CutShort, StopReason};
 pub use block::{
@@ -30,7 +31,7 @@ pub use block::{
 pub use check::{InvalidRequest, ModelLimits};
 pub use delta::{BlockDelta, CitationsDelta, Delta, Piece};
 pub use encoded::{Chunks, Encoded};
-pub use error::{ApiError, ErrorKind};
+pub use error::{ApiError, ErrorKind, ErrorReply};
 pub use event::{BlockStart, BlockStop, Event, MessageChanges, MessageDelta, MessageStart};
 pub use extra::Extra;
 pub use json::{Json, JsonRef};
@@ -44,6 +45,7 @@ pub use settings::{
 pub use turn::{Content, Role, Turn};
 pub use usage::{OutputTokensDetails, Usage};
 pub use wire::{MAX_DEPTH, ParseError};
+pub use writer::{EventWriter, OutOfOrder};
 
 /// The name of MiniMax-M3.1-Flash, for [`Request::new`].
 pub const MINIMAX_M3_1_FLASH: &str = "MiniMax-M3.1-Flash";

@@ -1,12 +1,12 @@
 use std::{error, fmt};
 
-use flashwire_protocol::{ApiError, ErrorKind, Message, ParseError};
+use flashwire_protocol::{ApiError, ErrorKind, ErrorReply, Message, ParseError};
 
 use super::excerpt::excerpt;
 use crate::sse::FrameTooLarge;
 
 /// A reply that failed, was cut short, or broke the protocol or a limit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Error(Box<Inner>);
 
 impl Error {
@@ -134,14 +134,21 @@ impl fmt::Display for Error {
 
 impl error::Error for Error {}
 
-#[derive(Clone, Debug)]
+/// For a gateway to tell its own caller.
+impl From<&Error> for ErrorReply {
+    fn from(error: &Error) -> Self {
+        error.api().map_or_else(|| Self::new(error.kind(), error.to_string()), Self::from)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 struct Inner {
     cause: Cause,
     partial: Option<Message>,
     shows_work: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Cause {
     Reported(ApiError),
     Found(ErrorKind, String),

@@ -1,11 +1,14 @@
 use bytes::Bytes;
-use flashwire_protocol::{ErrorKind, Event, Message, StopReason, Usage};
+use flashwire_protocol::{BlockDelta, Delta, ErrorKind, Event};
 
 use super::{
+    accumulator::calls::CallStart,
     decoder::Decoder,
     error::Error,
     header::{MessageHeader, mark_partial},
     limits::Limits,
+    reading::{Ending, Reading},
+    target::Field,
 };
 
 /// Reads a reply's usage, model and stop reason, and keeps none of its content.
@@ -32,6 +35,12 @@ pub struct Meter {
     header: Option<MessageHeader>,
     /// The size of the `message_delta`s since the header was last measured.
     unmeasured: usize,
+    content_bytes: u64,
+    /// The events that were progress, and that `content_bytes` does not count.
+    other_progress: u64,
+    pushed: u64,
+    /// The bytes from the frame at fault on.
+    refused: u64,
 }
 
 impl Meter {
@@ -42,7 +51,7 @@ impl Meter {
 
     /// A meter with other limits. A stream may be longer than `message_bytes`.
     pub fn with_limits(limits: Limits) -> Self {
-        Self { decoder: Decoder::with_limits(limits), header: None, unmeasured: 0 }
+        Self { decoder: Decoder::with_limits(limits), ..Self::default() }
     }
 
     /// Reads a chunk, which may end anywhere.
@@ -54,6 +63,7 @@ impl Meter {
     /// leave it for [`finish`](Self::finish) to report.
     #[inline]
     pub fn push(&mut self, chunk: Bytes) -> Result<(), Error> {
+        self.pushed += chunk.len() as u64;
         self.decoder.push(chunk);
         self.drain()
     }
@@ -67,22 +77,40 @@ impl Meter {
     pub fn push_slice(&mut self, chunk: &[u8]) -> Result<(), Error> {
         // In parts, so that the copy stays small however large the slice is.
         chunk.chunks(16 << 10).try_for_each(|part| {
+            self.pushed += part.len() as u64;
             self.decoder.push_slice(part);
             self.drain()
         })
     }
 
     /// What has been read so far, once the message has begun. Before `message_stop` its usage is
-    /// not [final](Usage::is_final): it is what is known to have been used, and more may be billed.
+    /// not [final](flashwire_protocol::Usage::is_final): it is what is known to have been used, and
+    /// more may be billed.
     pub fn reading(&self) -> Option<Reading> {
-        let header = self.header.as_ref()?;
-        let Message { id, model, stop_reason, .. } = header.message();
-        Some(Reading {
-            id: id.clone(),
-            model: model.clone(),
-            stop_reason: stop_reason.clone(),
-            usage: header.usage().clone(),
-        })
+        self.header.is_some().then(|| self.reading_with(Ending::Open))
+    }
+
+    /// How many of the bytes pushed so far are whole frames that were read without fault.
+    ///
+    /// A relay that passes on only these can end the stream with an event of its own. A JSON body
+    /// has no frames.
+    pub fn framed_len(&self) -> u64 {
+        self.pushed - self.refused - self.decoder.unread().len() as u64
+    }
+
+    /// A count that grows whenever an event is [progress](Decoder::is_progress). For a stall clock.
+    pub fn progress(&self) -> u64 {
+        self.content_bytes + self.other_progress
+    }
+
+    /// Whether a content block has begun, or came in `message_start`.
+    pub fn has_content(&self) -> bool {
+        self.decoder.state().has_content
+    }
+
+    /// The decoder, which knows how far the reply has come.
+    pub fn decoder(&self) -> &Decoder {
+        &self.decoder
     }
 
     /// Gives the final reading, after a body that ended cleanly.
@@ -92,26 +120,69 @@ impl Meter {
     /// Fails if the reply was cut short, or as [`push`](Self::push) does. The error's
     /// [`partial`](Error::partial) message has the usage so far.
     pub fn finish(mut self) -> Result<Reading, Error> {
-        self.decoder.end();
-        if let Err(error) = self.drain().and_then(|()| self.decoder.verdict()) {
+        if let Err(error) = self.read_to_end() {
             let partial = self.header.map(|header| mark_partial(header.into_message()));
             return Err(error.with_partial(partial));
         }
+        Ok(self.reading_with(Ending::Complete))
+    }
+
+    /// Does what [`finish`](Self::finish) does, but gives a failure as the reading's `ending`.
+    pub fn end(mut self) -> Reading {
+        let verdict = self.read_to_end();
+        self.reading_with(ending_of(verdict, Ending::Cut))
+    }
+
+    /// Gives the last reading of a body that broke or was dropped. Its ending is `why`, unless the
+    /// reply had failed already or was whole.
+    pub fn interrupt(mut self, why: Ending) -> Reading {
+        // JSON shows by itself whether it is whole.
+        let ending = if self.decoder.is_stopped() || self.decoder.is_json() {
+            ending_of(self.read_to_end(), why)
+        } else {
+            self.drain().map_or_else(Ending::Failed, |()| why)
+        };
+        self.reading_with(ending)
+    }
+
+    fn read_to_end(&mut self) -> Result<(), Error> {
+        self.decoder.end();
+        self.drain()?;
+        self.decoder.verdict()?;
         if let Some(header) = &mut self.header {
             header.complete(self.decoder.state());
         }
-        Ok(self.reading().unwrap_or_default())
+        Ok(())
+    }
+
+    fn reading_with(&self, ending: Ending) -> Reading {
+        let (content_bytes, shows_work) = (self.content_bytes, self.decoder.shows_work());
+        let mut reading = Reading { ending, content_bytes, shows_work, ..Reading::default() };
+        if let Some(header) = &self.header {
+            let message = header.message();
+            (reading.id, reading.model) = (message.id.clone(), message.model.clone());
+            reading.stop_reason = message.stop_reason.clone();
+            reading.usage = header.usage().clone();
+        }
+        if !matches!(reading.ending, Ending::Open | Ending::Complete) {
+            reading.stop_reason = None;
+            reading.usage.set_final(false);
+        }
+        reading
     }
 
     fn drain(&mut self) -> Result<(), Error> {
-        self.read_events().inspect_err(|_| drop(self.decoder.take_unread()))
+        self.read_events().inspect_err(|_| self.refused += self.decoder.take_unread().len() as u64)
     }
 
     #[inline(always)]
     fn read_events(&mut self) -> Result<(), Error> {
         while self.decoder.advance()? {
-            if self.decoder.piece().is_none() {
-                self.read_event().map_err(|error| self.decoder.fail(error))?;
+            match self.decoder.piece() {
+                Some((target, text)) if target.field != Field::Signature => {
+                    self.content_bytes += text.len() as u64;
+                }
+                _ => self.read_event().map_err(|error| self.decoder.fail(error))?,
             }
         }
         Ok(())
@@ -119,7 +190,10 @@ impl Meter {
 
     #[inline(never)]
     fn read_event(&mut self) -> Result<(), Error> {
-        match (self.decoder.event(), &mut self.header) {
+        let event = self.decoder.event();
+        self.content_bytes += content_len(&event) as u64;
+        self.other_progress += u64::from(self.decoder.is_progress());
+        match (event, &mut self.header) {
             (Event::MessageStart(start), None) => {
                 self.header.insert(MessageHeader::new(start)).trim();
             }
@@ -142,18 +216,26 @@ impl Meter {
     }
 }
 
-/// What a [`Meter`] has read.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Reading {
-    /// The message's id.
-    pub id: String,
-    /// The model that answered.
-    pub model: String,
-    /// Why it stopped.
-    pub stop_reason: Option<StopReason>,
-    /// The tokens that it used. Ask [`Usage::is_final`] before billing them as all.
-    pub usage: Usage,
+/// The ending that a verdict stands for, where `if_cut` is that of a reply that was cut short.
+fn ending_of(verdict: Result<(), Error>, if_cut: Ending) -> Ending {
+    match verdict {
+        Ok(()) => Ending::Complete,
+        Err(error) if error.kind() == ErrorKind::Truncated => if_cut,
+        Err(error) => Ending::Failed(error),
+    }
+}
+
+/// The bytes of text, thinking and tool input that an event brings.
+fn content_len(event: &Event<'_>) -> usize {
+    let input = match event {
+        Event::BlockDelta(BlockDelta { delta: Delta::InputJson(piece), .. }) => piece.text.len(),
+        Event::BlockStart(start) => CallStart(&start.content_block).input().len(),
+        Event::MessageStart(start) => {
+            start.message.content.iter().map(|block| CallStart(block).input().len()).sum()
+        }
+        _ => 0,
+    };
+    input + event.text().map_or(0, str::len) + event.thinking().map_or(0, str::len)
 }
 
 const MAX_USAGE_BYTES: usize = 64 << 10;

@@ -9,6 +9,9 @@ mod header;
 pub(crate) mod limits;
 pub(crate) mod message_decoder;
 pub(crate) mod meter;
+#[cfg(feature = "http-body")]
+pub(crate) mod metered_body;
+pub(crate) mod reading;
 mod state;
 #[cfg(feature = "stream")]
 pub(crate) mod stream;

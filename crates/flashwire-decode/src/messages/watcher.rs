@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
-use flashwire_protocol::{BlockDelta, Delta, Event};
+use flashwire_protocol::{BlockDelta, Delta, Event, internal::BlockKind};
 
-use super::accumulator::{calls::CallStart, draft::BlockKind};
+use super::accumulator::calls::CallStart;
 use crate::partial_json::{self, Change, Parser, Value};
 
 /// Follows the input of tool calls while it is being written.

@@ -6,6 +6,8 @@ mod endings;
 mod limits;
 mod live;
 mod memory;
+#[cfg(feature = "http-body")]
+mod metered_body;
 mod oddities;
 mod partial_json;
 mod properties;
@@ -15,3 +17,4 @@ mod sse;
 mod stream;
 mod wire;
 mod work;
+mod writer;

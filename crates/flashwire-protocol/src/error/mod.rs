@@ -3,6 +3,7 @@
 mod classify;
 mod envelope;
 mod kind;
+mod reply;
 mod wording;
 
 use std::fmt;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use self::classify::{Classification, classify, split_request_id};
 use self::envelope::{ErrorBody, find_envelope, is_failure, reports_failure};
 pub use self::kind::ErrorKind;
+pub use self::reply::ErrorReply;
 use crate::Extra;
 use crate::json::{Peek, replace_lone_surrogates};
 use crate::scrub::{Replace, Scrub, scrub};

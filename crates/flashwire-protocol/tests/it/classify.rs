@@ -237,3 +237,39 @@ fn only_an_envelope_is_from_the_api() {
         assert_eq!(ApiError::new(Some(502), body).is_from_api(), wanted, "{body}");
     }
 }
+
+#[test]
+fn an_error_that_is_written_is_read_as_the_same_kind() {
+    use ErrorKind::*;
+    use flashwire_protocol::{ErrorReply, Event};
+
+    let words = "a \"reason\"\n\ndata: {}";
+    let same = [
+        (InvalidRequest, 400),
+        (ContextOverflow, 400),
+        (ContentFilter, 400),
+        (Authentication, 401),
+        (Quota, 402),
+        (Permission, 403),
+        (NotFound, 404),
+        (TooLarge, 413),
+        (RateLimit, 429),
+        (Server, 500),
+        (Timeout, 504),
+        (Overloaded, 529),
+    ];
+    let others = [(Connect, 502, Server), (Truncated, 502, Server), (Config, 500, Server)];
+    for (kind, status, read_as) in
+        same.map(|(it, status)| (it, status, it)).into_iter().chain(others)
+    {
+        let reply = ErrorReply::new(kind, words).request_id("r1");
+        let body = ApiError::new(Some(reply.status()), &reply.to_json());
+        assert_eq!((reply.status(), body.kind(), body.is_guess()), (status, read_as, false));
+        assert_eq!((body.message(), body.request_id()), (words, Some("r1")));
+        assert_eq!(ErrorReply::from(&body).to_json(), reply.to_json());
+
+        let frame = reply.to_frame();
+        let event = Event::from_json(frame.strip_prefix("event: error\ndata: ").unwrap()).unwrap();
+        assert!(matches!(event, Event::Error(error) if error.kind() == read_as));
+    }
+}

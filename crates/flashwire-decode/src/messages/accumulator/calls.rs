@@ -17,7 +17,7 @@ pub(super) enum InputEvidence {
     Broken,
 }
 
-/// What the start of a block of [`BlockKind::Call`](super::draft::BlockKind::Call) says.
+/// What the start of a block of `BlockKind::Call` says.
 pub(in crate::messages) struct CallStart<'a>(pub(in crate::messages) &'a Block);
 
 impl<'a> CallStart<'a> {

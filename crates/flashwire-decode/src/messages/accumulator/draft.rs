@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flashwire_protocol::{Block, BlockStart, JsonRef, Unknown};
+use flashwire_protocol::{Block, BlockStart};
 
 /// A block's start, and what its deltas have brought.
 #[derive(Debug)]
@@ -57,43 +57,6 @@ pub(super) enum BlockEnding {
     Stopped(usize),
     /// Its stop said that it broke off.
     Incomplete,
-}
-
-/// The kinds of block that take deltas.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::messages) enum BlockKind {
-    Text,
-    Thinking,
-    Call,
-    Compaction,
-}
-
-impl BlockKind {
-    pub(super) const COUNT: usize = 4;
-
-    pub(in crate::messages) fn of(block: &Block) -> Option<Self> {
-        match block {
-            Block::Text(_) => Some(Self::Text),
-            Block::Thinking(_) => Some(Self::Thinking),
-            Block::ToolUse(_) | Block::ServerToolUse(_) => Some(Self::Call),
-            Block::Unknown(block) if block.kind == "compaction" => Some(Self::Compaction),
-            Block::Unknown(block) if block.kind.ends_with("tool_use") => Some(Self::Call),
-            Block::Unknown(block) => {
-                block.extra.get("input").is_some_and(JsonRef::is_object).then_some(Self::Call)
-            }
-            _ => None,
-        }
-    }
-
-    /// The block that a delta opens when it finds none. A call cannot be made up.
-    pub(super) fn blank(self) -> Option<Block> {
-        match self {
-            Self::Text => Some(Block::text("")),
-            Self::Thinking => Some(Block::thinking("", None)),
-            Self::Compaction => Some(Block::Unknown(Unknown::new("compaction"))),
-            Self::Call => None,
-        }
-    }
 }
 
 /// Whether a text begins with the tags in which MiniMax's models write thinking and calls.

@@ -1,15 +1,15 @@
 pub(super) mod calls;
-pub(super) mod draft;
+mod draft;
 mod repair;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use flashwire_protocol::internal::{may_end_midway, write_empty_fields};
+use flashwire_protocol::internal::{BlockKind, may_end_midway, write_empty_fields};
 use flashwire_protocol::{Block, BlockDelta, BlockStart, BlockStop, Delta, Event, Message, Usage};
 
 use self::{
     calls::{InputEvidence, remove_repeats, settle_call},
-    draft::{BlockEnding, BlockKind, Draft, begins_with_markup},
+    draft::{BlockEnding, Draft, begins_with_markup},
 };
 use super::{
     anomaly::{Anomalies, Anomaly},

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, str, sync::Arc};
 
 use flashwire_protocol::internal::{
-    block_events, closing_event, may_end_midway, opening_event, read_message,
+    BlockKind, block_events, closing_event, may_end_midway, opening_event, read_message,
     replace_lone_surrogates, shows_work,
 };
 use flashwire_protocol::{ApiError, Event, Extra, Message, MessageStart};
@@ -13,7 +13,6 @@ use super::body::is_cut_short;
 use crate::{
     BOM,
     messages::{
-        accumulator::draft::BlockKind,
         anomaly::{Anomalies, Anomaly},
         error::Error,
         limits::Limits,

@@ -224,8 +224,7 @@ impl Decoder {
         if let Some(error) = &self.failure {
             return error.shows_work();
         }
-        let unread = if self.is_json() { &self.unframed } else { self.frames.unfinished() };
-        self.parser.state.shows_work || unread_shows_work(unread)
+        self.parser.state.shows_work || unread_shows_work(self.unread())
     }
 
     /// The oddities that were tolerated in reading the events.
@@ -265,6 +264,11 @@ impl Decoder {
             _ => self.parser.state.verdict(),
         };
         verdict.map_err(|error| error.with_work(self.shows_work()))
+    }
+
+    /// After `advance` has returned `false`: the frame or the JSON body that has yet to end.
+    pub(super) fn unread(&self) -> &[u8] {
+        if self.is_json() { &self.unframed } else { self.frames.unfinished() }
     }
 
     pub(super) fn state(&self) -> &ReplyState {
