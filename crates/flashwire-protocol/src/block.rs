@@ -1,9 +1,10 @@
 //! Content blocks, which requests and replies share.
 
+use bytes::Bytes;
 use serde_json::json;
 
 use crate::wire::{json_text, record, tagged};
-use crate::{CacheControl, Content, Extra, Json, Media, Source};
+use crate::{CacheControl, Content, Data, Extra, Json, Media, Source};
 
 tagged! {
     /// One part of a turn or of a reply.
@@ -50,6 +51,17 @@ impl Block {
     /// A document block.
     pub fn document(source: Source) -> Self {
         Self::Document(Box::new(Document { source, ..Document::default() }))
+    }
+
+    /// A document block of a PDF file's bytes.
+    pub fn pdf(bytes: impl Into<Bytes>) -> Self {
+        Self::document(Source::base64("application/pdf", Data::from_bytes(bytes)))
+    }
+
+    /// A document block of plain text.
+    pub fn text_document(title: impl Into<String>, text: impl Into<String>) -> Self {
+        let (title, source) = (Some(title.into()), Source::text(text));
+        Self::Document(Box::new(Document { source, title, ..Document::default() }))
     }
 
     /// A thinking block.

@@ -17,6 +17,8 @@ pub struct ModelLimits {
     pub max_tokens: RangeInclusive<u64>,
     /// The `max_tokens` that the provider recommends.
     pub recommended_max_tokens: Option<u64>,
+    /// The tokens that a prompt and its reply may have between them. No check uses this.
+    pub context_tokens: Option<u64>,
     /// The range of `temperature`.
     pub temperature: RangeInclusive<f64>,
     /// The range of `top_p`.
@@ -46,6 +48,7 @@ impl ModelLimits {
     pub const NONE: Self = Self {
         max_tokens: 0..=u64::MAX,
         recommended_max_tokens: None,
+        context_tokens: None,
         temperature: f64::MIN..=f64::MAX,
         top_p: f64::MIN..=f64::MAX,
         fps: f64::MIN..=f64::MAX,
@@ -63,6 +66,7 @@ impl ModelLimits {
     pub const MINIMAX_M3_1_FLASH: Self = Self {
         max_tokens: 1..=524_288,
         recommended_max_tokens: Some(131_072),
+        context_tokens: Some(1_000_000),
         temperature: 0.0..=2.0,
         top_p: 0.0..=1.0,
         fps: 0.2..=5.0,
@@ -78,6 +82,8 @@ impl ModelLimits {
 
     /// MiniMax-M3. It can do without thinking, and ignores the effort.
     pub const MINIMAX_M3: Self = Self {
+        // It is documented with a million, but has been seen to refuse more than this.
+        context_tokens: Some(512_000),
         thinking: None,
         tool_choice: None,
         effort: None,

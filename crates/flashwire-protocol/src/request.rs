@@ -132,6 +132,13 @@ impl Request {
         self
     }
 
+    /// Asks the server to cache the prompt up to its last block, for the next request that begins
+    /// alike. Anthropic caches only when asked. MiniMax-M3 and later always do.
+    #[must_use]
+    pub fn cached(self) -> Self {
+        Self { cache_control: Some(CacheControl::ephemeral()), ..self }
+    }
+
     /// Sets whether the reply comes as events.
     #[must_use]
     pub fn stream(self, stream: bool) -> Self {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use flashwire::protocol::{Content, Data, ModelLimits, Source};
+use flashwire::protocol::{Content, ModelLimits};
 use flashwire::{Attachment, Block, Error, ErrorKind};
 
 use crate::input::{self, STDIN};
@@ -93,7 +93,7 @@ fn file(path: &Path, limits: &ModelLimits) -> Result<Block> {
                 "{name} is a PDF, which this model does not take; extract its text"
             )));
         }
-        return Ok(Block::document(Source::base64("application/pdf", Data::from_bytes(bytes))));
+        return Ok(Block::pdf(bytes));
     }
     let text =
         str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')).ok_or_else(|| {

@@ -40,3 +40,16 @@ fn defaults_fill_only_what_the_request_leaves_open() {
         assert_eq!(body(&request, &defaults), format!(r#"{{"model":"m","messages":[],{wanted}}}"#));
     }
 }
+
+#[test]
+fn documents_and_the_cache_mark_take_one_call_each() {
+    let documents = [Block::pdf(&b"%PDF"[..]), Block::text_document("Notes", "é")];
+    let request = Request::new("m").user(documents).cached();
+    let written: serde_json::Value = serde_json::from_str(&request.to_json()).unwrap();
+    let content = json!([
+        {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "JVBERg=="}},
+        {"type": "document", "title": "Notes", "source": {"type": "text", "media_type": "text/plain", "data": "é"}},
+    ]);
+    assert_eq!(written["messages"][0]["content"], content);
+    assert_eq!(written["cache_control"], json!({"type": "ephemeral"}));
+}
