@@ -37,6 +37,20 @@ impl StopReason {
         matches!(self, Self::PauseTurn | Self::Compaction)
     }
 
+    /// Whether the model declined to go on, or a filter stopped it. Run no call of such a reply.
+    pub fn is_refusal(&self) -> bool {
+        const NAMES: [&str; 7] = [
+            "refusal",
+            "content_filter",
+            "content_filtered",
+            "guardrail_intervened",
+            "recitation",
+            "safety",
+            "sensitive",
+        ];
+        NAMES.iter().any(|name| self.as_str().eq_ignore_ascii_case(name))
+    }
+
     /// Whether the budget, the context window, a refusal or the server stopped the model, or
     /// [paused](Self::is_pause) it. An unknown reason does not.
     pub fn cuts_short(&self) -> bool {
@@ -61,12 +75,9 @@ impl StopReason {
             // Gateways pass on the names that other protocols have for the same things.
             Self::Other(name) => match &*name.to_ascii_lowercase() {
                 "length" | "max_tokens" | "max_output_tokens" | "model_length" => BUDGET,
-                "content_filter"
-                | "content_filtered"
-                | "guardrail_intervened"
-                | "recitation"
-                | "safety"
-                | "sensitive" => "the server's filter stopped the model; reword the request",
+                _ if self.is_refusal() => {
+                    "the server's filter stopped the model; reword the request"
+                }
                 "abort"
                 | "aborted"
                 | "cancelled"

@@ -74,7 +74,7 @@ impl From<ParseError> for Error {
 impl From<CutShort> for Error {
     fn from(cut: CutShort) -> Self {
         let kind = match cut.reason() {
-            Some(StopReason::Refusal) => ErrorKind::ContentFilter,
+            Some(reason) if reason.is_refusal() => ErrorKind::ContentFilter,
             Some(StopReason::ContextWindowExceeded) => ErrorKind::ContextOverflow,
             _ => ErrorKind::Truncated,
         };
