@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use flashwire::transport::Builder;
 use flashwire::{Client, Event};
 use flashwire_mock::Mock;
+use tokio::task::JoinSet;
 
 use super::servers::Servers;
 use super::{KEY, message_with_call, request};
@@ -18,16 +19,19 @@ pub(super) async fn a_backend_that_dies_is_asked_once(
     mock: &Mock,
 ) -> Result<()> {
     let fronts = [
-        "NGINX_HTTP",
-        "NGINX_HTTPS",
-        "HAPROXY_HTTP",
-        "HAPROXY_HTTPS",
-        "HAPROXY_TCP",
-        "HAPROXY_TLS",
+        ("NGINX_HTTP", false),
+        ("NGINX_HTTPS", false),
+        ("NGINX_HTTPS", true),
+        ("HAPROXY_HTTP", false),
+        ("HAPROXY_HTTPS", false),
+        // When a reused backend connection dies, HAProxy answers with `REFUSED_STREAM`.
+        ("HAPROXY_HTTPS", true),
+        ("HAPROXY_TCP", false),
+        ("HAPROXY_TLS", false),
     ];
-    for front in fronts {
+    for (front, http2) in fronts {
         for reused in [false, true] {
-            let client = client(servers.url(front), servers.transport())?;
+            let client = client(servers.url(front), servers.transport().http2(http2))?;
             if reused {
                 // The first connection is only watched. Having stayed open, it vouches for the second.
                 client.send(&request("call")).await?;
@@ -43,7 +47,29 @@ pub(super) async fn a_backend_that_dies_is_asked_once(
                 ensure!((mock.connections_opened() == connections) == reused, "{front}: reuse");
             }
         }
-        println!("ok: {front}: a backend that dies sees the request once, and it may be billed");
+        println!("ok: {front}, HTTP/2 {http2}: a backend that dies is asked once, and may bill");
+    }
+    Ok(())
+}
+
+/// A refused stream is not sent again, so the client must keep to the server's limit by itself.
+pub(super) async fn a_crowd_has_no_stream_refused(servers: &Servers) -> Result<()> {
+    for front in ["NGINX_HTTPS", "HAPROXY_HTTPS"] {
+        let client = client(servers.url(front), servers.transport().http2(true))?;
+        let client = client.with(|options| options.retries(0));
+        let caller = |_| {
+            let client = client.clone();
+            async move {
+                for _ in 0..8 {
+                    client.send(&request("call")).await?;
+                }
+                Ok::<_, flashwire::Error>(())
+            }
+        };
+        for outcome in (0..200).map(caller).collect::<JoinSet<_>>().join_all().await {
+            outcome.context(front)?;
+        }
+        println!("ok: {front}: 200 callers on HTTP/2 have none of 1,600 requests refused");
     }
     Ok(())
 }

@@ -25,6 +25,7 @@ pub(crate) async fn run() -> Result<()> {
     let servers = servers::Servers::start(mock.address(), closing)?;
     proxies::check(&servers).await?;
     delivery::a_backend_that_dies_is_asked_once(&servers, &mock).await?;
+    delivery::a_crowd_has_no_stream_refused(&servers).await?;
     delivery::a_server_that_closes_fails_no_request(&servers, closing).await?;
     sdk::check(&mock).await
 }

@@ -22,8 +22,8 @@ pub(crate) async fn send(
     for name in [CONNECTION, HeaderName::from_static("keep-alive"), TE, UPGRADE] {
         head.headers.remove(name);
     }
-    let failed = |error, unsent| {
-        if unsent {
+    let failed = |error: h2::Error, unsent| {
+        if unsent || error.reason() == Some(Reason::REFUSED_STREAM) {
             slot.retire();
         }
         origin.no_response(error).unsent(unsent)
@@ -37,7 +37,7 @@ pub(crate) async fn send(
     let response = poll_fn(|cx| {
         upload.advance(cx)?;
         Pin::new(&mut response).poll(cx).map_err(|error| {
-            let unsent = !upload.is_done() || is_declined(&error);
+            let unsent = !upload.is_done() || is_excluded(&error);
             failed(error, unsent)
         })
     })
@@ -114,13 +114,11 @@ impl Upload {
     }
 }
 
-/// Whether the server said that it has not processed the stream (RFC 9113, section 8.7). h2 gives
-/// a graceful `GOAWAY` only to the streams above the last one that the server accepted.
-fn is_declined(error: &h2::Error) -> bool {
-    error.is_remote()
-        && match error.reason() {
-            Some(Reason::REFUSED_STREAM) => error.is_reset(),
-            Some(Reason::NO_ERROR) => error.is_go_away(),
-            _ => false,
-        }
+/// Whether the server's last stream id excludes this stream (RFC 9113, section 8.7). h2 gives a
+/// graceful `GOAWAY` only to the streams above that id.
+///
+/// `REFUSED_STREAM` should mean the same, but HAProxy sends it when a backend dies after reading
+/// the request. Its usual cause, too many streams, is avoided by [`Slot`].
+fn is_excluded(error: &h2::Error) -> bool {
+    error.is_remote() && error.is_go_away() && error.reason() == Some(Reason::NO_ERROR)
 }

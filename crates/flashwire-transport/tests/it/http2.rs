@@ -1,4 +1,5 @@
 use std::future::{pending, poll_fn};
+use std::time::Duration;
 
 use bytes::Bytes;
 use flashwire_transport::{Error, ErrorKind, RequestBody, ResponseBody, Transport};
@@ -14,7 +15,6 @@ use crate::support::*;
 
 /// One request, as the server has it.
 pub(crate) struct Call {
-    connection: usize,
     path: String,
     body: RecvStream,
     respond: SendResponse<Bytes>,
@@ -51,12 +51,7 @@ where
         if path == "/last" {
             connection.graceful_shutdown();
         }
-        tokio::spawn(answer(Call {
-            connection: peer.index,
-            path,
-            body: request.into_body(),
-            respond,
-        }));
+        tokio::spawn(answer(Call { path, body: request.into_body(), respond }));
     }
 }
 
@@ -198,22 +193,37 @@ async fn a_backlog_of_frames_lets_other_tasks_run() {
 }
 
 #[tokio::test]
-async fn only_a_declined_stream_is_unsent() {
+async fn a_reset_is_proof_only_before_the_last_byte_has_left() {
     let server = server(9, |mut call| async move {
-        call.read().await?;
-        match &*call.path {
-            "/refuse-once" if call.connection > 0 => return ok(call).await,
-            "/fail" => call.respond.send_reset(Reason::INTERNAL_ERROR),
-            _ => call.respond.send_reset(Reason::REFUSED_STREAM),
+        if call.path != "/early" {
+            call.read().await?;
         }
+        let reason =
+            if call.path == "/fail" { Reason::INTERNAL_ERROR } else { Reason::REFUSED_STREAM };
+        call.respond.send_reset(reason);
         None
     });
     let transport = transport(Mode::Http2);
-    assert_eq!(fetch(&transport, &format!("{}/refuse-once", server.url())).await.unwrap(), "ok");
-    for (path, unsent, connections) in [("fail", false, 2), ("refuse", true, 4)] {
-        let error = fetch(&transport, &format!("{}/{path}", server.url())).await.unwrap_err();
+    for (path, unsent, connections) in
+        [("fail", false, 1), ("refuse", false, 1), ("early", true, 4)]
+    {
+        // This is more than the window, so it cannot all leave unless the server reads.
+        let body = RequestBody::from(Bytes::from(vec![0; 1 << 20]));
+        let error =
+            transport.send(post(&format!("{}/{path}", server.url()), body)).await.unwrap_err();
         let got = (error.kind(), error.is_unsent(), server.accepted());
         assert_eq!(got, (ErrorKind::Lost, unsent, connections), "{path}");
+    }
+}
+
+#[tokio::test]
+async fn no_stream_starts_before_the_server_has_given_its_limit() {
+    let server = Server::start(Mode::Http2, |peer| async move {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        serve(peer, 1, ok).await
+    });
+    for response in crowd(&transport(Mode::Http2), &server.url(), 8).join_all().await {
+        assert_eq!(read(response.unwrap().into_body()).await.0, "ok");
     }
 }
 
