@@ -21,6 +21,7 @@ impl Package {
     pub(crate) fn run(self) -> Result<()> {
         cargo("deny --all-features check licenses bans sources").run()?;
         count_dependencies()?;
+        check_tls_providers()?;
         build_each_feature_alone()?;
         self.oldest_cargo("check --locked --workspace --all-features").run()?;
         cargo("test --workspace --all-features")
@@ -63,6 +64,27 @@ fn count_dependencies() -> Result<()> {
         tree.lines().skip(1).map(|line| line.trim_end_matches(" (*)")).collect();
     println!("flashwire has {} crates below it", below.len());
     ensure!(below.len() <= MOST, "that is more than {MOST}");
+    Ok(())
+}
+
+/// Each choice of provider must compile that one alone, and shake hands with it.
+fn check_tls_providers() -> Result<()> {
+    for (features, wanted) in [
+        ("", Some("aws-lc-rs")),
+        ("--no-default-features --features ring", Some("ring")),
+        ("--no-default-features", None),
+    ] {
+        for package in ["flashwire-transport", "flashwire", "flashwire-cli"] {
+            let words = format!("tree --package {package} {features} --edges normal --prefix none");
+            let tree = cargo(&words).read()?;
+            let names = tree.lines().filter_map(|line| line.split(' ').next());
+            let found: BTreeSet<_> =
+                names.filter(|it| matches!(*it, "aws-lc-rs" | "ring")).collect();
+            ensure!(found.iter().eq(&wanted), "{package} {features} compiles {found:?}");
+        }
+        cargo(&format!("test --package flashwire-transport {features} --test it provider"))
+            .run()?;
+    }
     Ok(())
 }
 

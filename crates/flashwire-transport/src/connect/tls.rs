@@ -2,7 +2,7 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rustls::crypto::aws_lc_rs;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
@@ -39,8 +39,8 @@ impl Tls {
     /// Reads the system's roots if that has not been done. After a failure, the next call tries again.
     pub(super) async fn config(&self) -> Result<&Arc<ClientConfig>, Error> {
         let load = async || {
-            let extra_roots = self.extra_roots.clone();
-            let loaded = spawn_blocking(|| load_config(extra_roots)).await;
+            let (provider, extra_roots) = (provider()?, self.extra_roots.clone());
+            let loaded = spawn_blocking(|| load_config(provider, extra_roots)).await;
             loaded.map_err(no_roots)?.map(Arc::new).map_err(no_roots)
         };
         self.config.get_or_try_init(load).await
@@ -67,9 +67,28 @@ impl Tls {
     }
 }
 
-fn load_config(extra_roots: Vec<CertificateDer<'static>>) -> Result<ClientConfig, rustls::Error> {
-    // Naming the provider keeps this working whatever features of rustls other crates enable.
-    let provider = Arc::new(aws_lc_rs::default_provider());
+/// The process's provider, or else ours. rustls's own choice panics if other crates enable both.
+fn provider() -> Result<Arc<CryptoProvider>, Error> {
+    #[allow(deprecated, reason = "rustls warns that ring has no post-quantum key exchange")]
+    const BUILT_IN: &[fn() -> CryptoProvider] = &[
+        #[cfg(feature = "aws-lc-rs")]
+        rustls::crypto::aws_lc_rs::default_provider,
+        #[cfg(feature = "ring")]
+        rustls::crypto::ring::default_provider,
+    ];
+    let built_in = || BUILT_IN.first().map(|make| Arc::new(make()));
+    CryptoProvider::get_default().cloned().or_else(built_in).ok_or_else(|| {
+        Error::config("TLS has no cryptography provider").advise(
+            "Turn on the `aws-lc-rs` or the `ring` feature, or call rustls's \
+             `CryptoProvider::install_default` first",
+        )
+    })
+}
+
+fn load_config(
+    provider: Arc<CryptoProvider>,
+    extra_roots: Vec<CertificateDer<'static>>,
+) -> Result<ClientConfig, rustls::Error> {
     let verifier = Verifier::new_with_extra_roots(extra_roots, provider.clone())?;
     Ok(ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?

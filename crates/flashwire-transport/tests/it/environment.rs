@@ -2,6 +2,7 @@ use std::process::Command;
 use std::{env, fs, thread};
 
 use flashwire_transport::{ErrorKind, Transport};
+use rustls::CipherSuite::TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256;
 
 use crate::support::*;
 
@@ -63,4 +64,22 @@ async fn a_malformed_variable_fails_only_the_requests_that_would_use_it() {
             "all_proxy is malformed: its port is not a number up to 65535"
         );
     }
+}
+
+#[tokio::test]
+async fn tls_takes_the_provider_of_the_process_or_else_that_of_a_feature() {
+    if !is_under(&[]) {
+        return;
+    }
+    let server = Server::replying(Mode::Tls, OK);
+    let fresh = || Transport::builder().root_certificates_pem(IDENTITY.cert.pem()).build().unwrap();
+    let failure = fetch(&fresh(), &server.url()).await.err().map(|error| error.kind());
+    let has_feature = cfg!(any(feature = "aws-lc-rs", feature = "ring"));
+    assert_eq!(failure, (!has_feature).then_some(ErrorKind::Config));
+
+    // This one has no suite for the server's ECDSA key, so a failure shows that it is in use.
+    let mut provider = rustls::crypto::aws_lc_rs::default_provider();
+    provider.cipher_suites.retain(|suite| suite.suite() == TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256);
+    provider.install_default().unwrap();
+    assert_eq!(fetch(&fresh(), &server.url()).await.unwrap_err().kind(), ErrorKind::Connect);
 }
