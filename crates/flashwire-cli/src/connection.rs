@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::TypedValueParser;
 use clap::{Args, ValueEnum};
-use flashwire::http::{HeaderName, HeaderValue};
+use flashwire::http::{HeaderName, HeaderValue, Uri};
 use flashwire::transport::Transport;
 use flashwire::{Client, Options, Provider};
 use flashwire_mock::Mock;
@@ -91,8 +91,25 @@ impl Connection {
         Ok((preset.transpose().map_err(unknown)?, variable("FLASHWIRE_BASE_URL")))
     }
 
+    /// Whether `--base-url` alone leads away from the server that `FLASHWIRE_API_KEY` was set with.
+    fn leaves_the_keys_server(&self) -> bool {
+        let origin = |url: &str| {
+            url.parse::<Uri>().ok().map(Uri::into_parts).map(|it| (it.scheme, it.authority))
+        };
+        match (self.provider, &self.base_url, variable("FLASHWIRE_BASE_URL")) {
+            (None, Some(given), Some(default)) => origin(given) != origin(&default),
+            _ => false,
+        }
+    }
+
     pub(crate) fn connect(&self) -> Result<Connected> {
         let mut client = Client::builder().allow_key_over_http(self.allow_key_over_http);
+        if self.leaves_the_keys_server() && variable("FLASHWIRE_API_KEY").is_some() {
+            note(
+                "FLASHWIRE_API_KEY is kept for FLASHWIRE_BASE_URL; --provider custom sends it to this server",
+            );
+            client = client.key("");
+        }
         let mut provider = self.provider()?;
         let mut transport = Transport::builder().http2(self.http2);
         if let Some(path) = &self.ca_cert {

@@ -13,6 +13,10 @@ use crate::output::{Exit, Result, note};
 
 pub(crate) const STDIN: &str = "-";
 
+pub(crate) fn is_stdin(path: &Path) -> bool {
+    [STDIN, "/dev/stdin", "/dev/fd/0"].map(Path::new).contains(&path)
+}
+
 pub(crate) fn open(path: &Path) -> Result<Box<dyn Read>> {
     if path == Path::new(STDIN) {
         return Ok(Box::new(io::stdin()));

@@ -1,32 +1,61 @@
 use std::io;
+use std::time::Duration;
+
 #[cfg(unix)]
-use std::task::{Context, Poll};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Ctrl-C, and on Unix also the signals of a service manager and of a terminal that closes.
 pub(crate) struct Interrupts {
     #[cfg(unix)]
-    signals: Vec<tokio::signal::unix::Signal>,
+    deliberate: [Signal; 2],
+    #[cfg(unix)]
+    hangup: Option<Signal>,
+}
+
+impl Interrupts {
+    /// Waits for the first signal of any kind.
+    pub(crate) async fn first(&mut self) {
+        self.next().await;
+        // A terminal that closes sends several hang-ups, and none means that anyone is in a hurry.
+        #[cfg(unix)]
+        drop(self.hangup.take());
+    }
+
+    /// Lets the first signal's copies pass: `timeout` signals both the process and its group.
+    pub(crate) async fn settle(&mut self) {
+        let ignore_all = async {
+            loop {
+                self.next().await;
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_millis(200), ignore_all).await;
+    }
 }
 
 #[cfg(unix)]
 impl Interrupts {
     pub(crate) fn new() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-
         // Once this is handled, a limit on file size fails a write as a full disk does, and kills nothing.
         drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
+        let deliberate = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         // Under nohup, a job is meant to outlive its terminal.
-        if !is_ignored(libc::SIGHUP) {
-            kinds.push(SignalKind::hangup());
-        }
-        Ok(Self { signals: kinds.into_iter().map(signal).collect::<io::Result<_>>()? })
+        let hangup =
+            (!is_ignored(libc::SIGHUP)).then(|| signal(SignalKind::hangup())).transpose()?;
+        Ok(Self { deliberate, hangup })
     }
 
     pub(crate) async fn next(&mut self) {
-        let mut any =
-            |cx: &mut Context<'_>| self.signals.iter_mut().any(|it| it.poll_recv(cx).is_ready());
-        std::future::poll_fn(|cx| if any(cx) { Poll::Ready(()) } else { Poll::Pending }).await;
+        use std::task::Poll;
+
+        std::future::poll_fn(|cx| {
+            let mut signals = self.deliberate.iter_mut().chain(&mut self.hangup);
+            if signals.any(|it| it.poll_recv(cx).is_ready()) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
     }
 }
 

@@ -104,7 +104,7 @@ fn main() -> ExitCode {
         }
         Err(why) => Err(Exit::io("start a runtime", &why)),
     };
-    match outcome.and_then(|()| out.flush()) {
+    match outcome.and_then(|()| out.finish()) {
         Ok(()) | Err(Exit::ReaderLeft) => return ExitCode::SUCCESS,
         Err(Exit::Reported) => {}
         Err(Exit::Failed(error)) => out.report(&error, prints_json),

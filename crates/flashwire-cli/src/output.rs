@@ -42,6 +42,8 @@ pub(crate) struct Stdout {
     is_terminal: bool,
     mid_line: bool,
     outlives_reader: bool,
+    /// The first write that failed since then.
+    failure: Option<io::Error>,
 }
 
 impl Stdout {
@@ -52,6 +54,7 @@ impl Stdout {
             is_terminal: io::stdout().is_terminal(),
             mid_line: false,
             outlives_reader: false,
+            failure: None,
         }
     }
 
@@ -59,7 +62,8 @@ impl Stdout {
         self.is_terminal
     }
 
-    /// From now on, a reader who leaves does not stop the command, whose result is kept elsewhere.
+    /// From now on, a write that fails does not stop the command, whose result is kept elsewhere.
+    /// [`finish`](Self::finish) tells of it.
     pub(crate) fn outlive_reader(&mut self) {
         self.outlives_reader = true;
     }
@@ -67,7 +71,7 @@ impl Stdout {
     pub(crate) fn text(&mut self, text: &str) -> Result {
         let text = if self.is_terminal { harmless(text) } else { text.into() };
         self.mid_line = text.bytes().last().map_or(self.mid_line, |last| last != b'\n');
-        self.writer.write_all(text.as_bytes()).or_else(|why| self.write_failed(&why))
+        self.writer.write_all(text.as_bytes()).or_else(|why| self.write_failed(why))
     }
 
     pub(crate) fn line(&mut self, text: &str) -> Result {
@@ -84,7 +88,14 @@ impl Stdout {
     }
 
     pub(crate) fn flush(&mut self) -> Result {
-        self.writer.flush().or_else(|why| self.write_failed(&why))
+        self.writer.flush().or_else(|why| self.write_failed(why))
+    }
+
+    /// Flushes, and fails if any write has.
+    pub(crate) fn finish(&mut self) -> Result {
+        self.outlives_reader = false;
+        self.failure.take().map_or(Ok(()), |why| self.write_failed(why))?;
+        self.flush()
     }
 
     /// Tells of a failure on stderr, and `as_json` on stdout too.
@@ -104,11 +115,14 @@ impl Stdout {
         say(format_args!("error: {}: {error}{id}", error.kind()));
     }
 
-    fn write_failed(&self, why: &io::Error) -> Result {
+    fn write_failed(&mut self, why: io::Error) -> Result {
+        if self.outlives_reader {
+            self.failure.get_or_insert(why);
+            return Ok(());
+        }
         match why.kind() {
-            io::ErrorKind::BrokenPipe if self.outlives_reader => Ok(()),
             io::ErrorKind::BrokenPipe => Err(Exit::ReaderLeft),
-            _ => Err(Exit::io("write to stdout", why)),
+            _ => Err(Exit::io("write to stdout", &why)),
         }
     }
 }

@@ -61,6 +61,7 @@ impl Ask {
             out.outlive_reader();
         }
         let (request, started) = (conversation.next_request(provider)?, Instant::now());
+        let has_tools = request.tools.is_some();
         let reply = match &schema {
             Some(schema) => extract(&client, request, schema, out).await,
             None if self.json => client.send(request).await.map(noted).map_err(Into::into),
@@ -72,7 +73,7 @@ impl Ask {
         let reply = reply?;
         // A reply with no word in it is left out, so that the question can be repeated.
         if let Some(session) = &mut session
-            && (reply.cut_short().is_none() || !reply.text().trim().is_empty())
+            && (!reply.text().trim().is_empty() || (has_tools && reply.cut_short().is_none()))
         {
             conversation.commit(&reply, provider)?;
             session.save(&conversation).map_err(|error| error.with_partial(Some(reply.clone())))?;
@@ -149,7 +150,14 @@ async fn watch(client: &Client, request: &Request, out: &mut Stdout) -> Result<R
 }
 
 fn expect_answer(reply: &Message) -> Result {
-    let Some(cut) = reply.cut_short() else { return Ok(()) };
+    let Some(cut) = reply.cut_short() else {
+        if reply.text().trim().is_empty() {
+            let problem =
+                "the reply is no answer: it only calls a tool, and `ask` has none; ask again";
+            return Err(Error::new(ErrorKind::Truncated, problem).into());
+        }
+        return Ok(());
+    };
     let error = match cut.reason() {
         Some(StopReason::MaxTokens) => Error::new(
             ErrorKind::Truncated,

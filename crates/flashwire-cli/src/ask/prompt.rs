@@ -13,13 +13,13 @@ use crate::settings::MediaSettings;
 
 #[derive(Args)]
 pub(super) struct Prompt {
-    /// The prompt. Piped stdin follows it, or takes the place of a - among its words
+    /// The prompt. Piped stdin follows it, or takes the place of a - that is its first or last word
     #[arg(value_name = "PROMPT")]
     words: Vec<String>,
     /// Leave stdin alone, as a loop that reads lines from it needs
     #[arg(long)]
     no_stdin: bool,
-    /// A text file, or a PDF where the model takes one; may be repeated
+    /// A text file, or a PDF where the model takes one; - is stdin; may be repeated
     #[arg(long, value_name = "PATH")]
     file: Vec<PathBuf>,
     /// An image, by path or URL; may be repeated
@@ -32,31 +32,59 @@ pub(super) struct Prompt {
     media: MediaSettings,
 }
 
+/// The prompt's text, and stdin if `--file` names that.
+pub(super) struct Given {
+    text: String,
+    piped_file: Vec<u8>,
+}
+
 impl Prompt {
-    /// The words, with stdin.
-    pub(super) fn text(&self) -> Result<String> {
-        let is_named = self.words.iter().any(|word| word == STDIN);
+    /// Reads stdin, which is either part of the text or one of the files.
+    pub(super) fn text(&self) -> Result<Given> {
+        let mut words: Vec<&str> = self.words.iter().map(String::as_str).collect();
+        // Between other words it is a dash, or a minus.
+        let ends = [words.len().saturating_sub(1), 0];
+        let dash = ends.into_iter().find(|at| words.get(*at) == Some(&STDIN) && !self.no_stdin);
+        let paths = self.file.iter().chain(&self.image).chain(&self.video);
+        let files = paths.filter(|path| input::is_stdin(path)).count();
+        if files + usize::from(dash.is_some()) > 1 {
+            return Err(invalid("stdin is named twice, and can be read only once".to_owned()));
+        }
+
         let is_typed = io::stdin().is_terminal();
-        if !is_named && (self.no_stdin || (is_typed && !self.words.is_empty())) {
-            return Ok(self.words.join(" "));
+        if dash.is_none() && (files > 0 || self.no_stdin || (is_typed && !words.is_empty())) {
+            let is_file = self.file.iter().any(|path| input::is_stdin(path));
+            let piped_file = if is_file { input::bytes(STDIN.as_ref(), u64::MAX)? } else { vec![] };
+            return Ok(Given { text: words.join(" "), piped_file });
         }
         if is_typed {
             note("reading the prompt from stdin; end it with Ctrl-D");
         }
         let piped = input::patient_stdin()?;
-        let words =
-            self.words.iter().map(|word| if word == STDIN { &piped } else { word }.as_str());
-        let words = words.collect::<Vec<_>>().join(" ");
-        Ok(match (words.is_empty(), is_named || piped.trim().is_empty()) {
-            (true, _) => piped,
-            (false, true) => words,
-            (false, false) => format!("{words}\n\n{piped}"),
-        })
+        let text = match dash {
+            Some(at) => {
+                words[at] = &piped;
+                words.join(" ")
+            }
+            None if words.is_empty() => piped,
+            None if piped.trim().is_empty() => words.join(" "),
+            None => format!("{}\n\n{piped}", words.join(" ")),
+        };
+        Ok(Given { text, piped_file: Vec::new() })
     }
 
-    /// The files and media, followed by `text`.
-    pub(super) fn content(&self, text: String, limits: &ModelLimits) -> Result<Content> {
-        let files = self.file.iter().map(|path| file(path, limits));
+    /// The files and media, followed by the text.
+    pub(super) fn content(&self, given: Given, limits: &ModelLimits) -> Result<Content> {
+        let Given { text, mut piped_file } = given;
+        let files = self.file.iter().map(|path| {
+            if !input::is_stdin(path) {
+                return file(path, input::bytes(path, limits.body_bytes)?, limits);
+            }
+            if piped_file.is_empty() {
+                return Err(invalid("--file names stdin, which is empty".to_owned()));
+            }
+            file("stdin".as_ref(), std::mem::take(&mut piped_file), limits)
+        });
         let images = self.image.iter().map(|it| self.attach(it, Attachment::image_url, limits));
         let videos = self.video.iter().map(|it| self.attach(it, Attachment::video_url, limits));
         let mut blocks = files.chain(images).chain(videos).collect::<Result<Vec<_>>>()?;
@@ -84,9 +112,8 @@ impl Prompt {
 }
 
 /// Text goes as a text block under its name, since not every model takes documents.
-fn file(path: &Path, limits: &ModelLimits) -> Result<Block> {
+fn file(path: &Path, bytes: Vec<u8>, limits: &ModelLimits) -> Result<Block> {
     let name = path.display();
-    let bytes = input::bytes(path, limits.body_bytes)?;
     if bytes.starts_with(b"%PDF-") {
         if !limits.documents {
             return Err(invalid(format!(

@@ -89,9 +89,10 @@ impl Bulk {
         let mut interrupts =
             Interrupts::new().map_err(|why| Exit::io("listen for Ctrl-C", &why))?;
         let interrupted = async {
-            interrupts.next().await;
+            interrupts.first().await;
             bulk.stop();
             if view.has_begun() {
+                interrupts.settle().await;
                 view.suspend(|| {
                     note("finishing the requests in flight; Ctrl-C again gives them up")
                 });

@@ -31,7 +31,7 @@ fn flags_words_and_stdin_make_the_request() {
     let mock = Mock::start().unwrap();
     let flags =
         "--system Terse --effort low --temperature 0.5 --video https://example.com/a.mp4 --fps 2";
-    let words: Vec<_> = ["ask", "Sum", "-", "up", "--base-url", mock.url()]
+    let words: Vec<_> = ["ask", "Sum", "up", "-", "--base-url", mock.url()]
         .into_iter()
         .chain(flags.split(' '))
         .collect();
@@ -40,7 +40,7 @@ fn flags_words_and_stdin_make_the_request() {
     let wanted = json!({
         "model": "MiniMax-M3.1-Flash", "max_tokens": 131_072, "system": "Terse", "temperature": 0.5,
         "output_config": {"effort": "low"}, "stream": true,
-        "messages": [{"role": "user", "content": [video, {"type": "text", "text": "Sum this up"}]}],
+        "messages": [{"role": "user", "content": [video, {"type": "text", "text": "Sum up this"}]}],
     });
     assert_eq!(serde_json::from_slice::<Value>(&mock.requests()[0].body).unwrap(), wanted);
 }

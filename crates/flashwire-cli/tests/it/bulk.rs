@@ -102,6 +102,24 @@ fn the_first_interrupt_writes_what_is_in_flight() {
 
 #[cfg(unix)]
 #[test]
+fn a_hang_up_is_never_the_second_interrupt() {
+    for first in ["-HUP", "-INT"] {
+        let (job, mock) = (Job::of(10), echo(Duration::from_secs(1)));
+        let mut child = job.command(&mock).spawn().unwrap();
+        wait_for(|| mock.request_count() == CONCURRENCY);
+        signal(&child, first);
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        lines.find(|line| line.as_ref().unwrap().contains("Ctrl-C again"));
+        signal(&child, "-HUP");
+        assert_eq!(
+            (child.wait().unwrap().code(), job.rows().len()),
+            (Some(1), mock.request_count())
+        );
+    }
+}
+
+#[cfg(unix)]
+#[test]
 fn the_second_interrupt_does_not_wait() {
     let (job, mock) = (Job::of(10), echo(Duration::from_secs(3600)));
     let mut child = job.command(&mock).spawn().unwrap();

@@ -19,7 +19,11 @@ fn stdin_and_files_join_the_prompt() {
     let in_file = format!("<file name={notes:?}>\ncafé\n</file>Read");
     for (words, prompt) in [
         (&["Read"][..], "Read\n\npiped"),
-        (&["Read", "-", "now"], "Read piped now"),
+        (&["Read", "-"], "Read piped"),
+        (&["-", "is", "what?"], "piped is what?"),
+        (&["5", "-", "3"], "5 - 3\n\npiped"),
+        (&["--no-stdin", "Read", "-"], "Read -"),
+        (&["--file", "-", "Read"], "<file name=\"stdin\">\npiped\n</file>Read"),
         (&["Read", "--no-stdin", "--file", notes], &in_file),
     ] {
         assert_eq!(ask(words).code, 0);
@@ -29,6 +33,7 @@ fn stdin_and_files_join_the_prompt() {
     assert!(
         String::from_utf8_lossy(&mock.requests().pop().unwrap().body).contains("application/pdf")
     );
+    assert!(ask(&["--file", "-", "Read", "-"]).stderr.contains("stdin is named twice"));
     assert!(ask(&["--file", binary]).stderr.contains("neither UTF-8 text nor a PDF"));
     assert!(run(&["ask", "--offline", "--file", pdf], "").stderr.contains("does not take"));
 }
@@ -54,6 +59,24 @@ fn a_flag_sets_both_default_addresses_aside() {
 
     let ran = run(&["ask", "--header", "Bearer sk-secret"], "");
     assert!(ran.code == 2 && !ran.stderr.contains("sk-secret"), "{ran:?}");
+}
+
+#[test]
+fn a_key_stays_with_the_server_that_it_was_set_with() {
+    let (other, default) = (Mock::start().unwrap(), Mock::start().unwrap());
+    let same = format!("{}/v1", default.url());
+    for (words, server, gets_key) in [
+        (&[][..], &default, true),
+        (&["--base-url", &same], &default, true),
+        (&["--base-url", other.url()], &other, false),
+        (&["--base-url", other.url(), "--provider", "custom"], &other, true),
+    ] {
+        let mut command = command(&[&["ask", "Hi"], words].concat());
+        command.envs([("FLASHWIRE_BASE_URL", default.url()), ("FLASHWIRE_API_KEY", "sk-own-key")]);
+        let ran = finish(&mut command, "");
+        let sent = server.requests().pop().unwrap().header("authorization").is_some();
+        assert_eq!((sent, ran.stderr.contains("is kept for")), (gets_key, !gets_key), "{words:?}");
+    }
 }
 
 #[test]

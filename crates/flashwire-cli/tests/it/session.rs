@@ -102,3 +102,22 @@ fn a_kill_at_any_moment_leaves_the_old_file_or_the_new_one() {
         turns = now;
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_paid_turn_is_saved_when_stdout_is_full() {
+    let ((_folder, path), mock) = (scratch(), Mock::start().unwrap());
+    let mut ask = command(&["ask", "Hi", "--session", &path, "--base-url", mock.url()]);
+    let ran = crate::support::finish(ask.stdout(fs::File::create("/dev/full").unwrap()), "");
+    assert!(ran.code == 1 && ran.stderr.contains("cannot write to stdout"), "{ran:?}");
+    assert_eq!(Conversation::load(&path).unwrap().unwrap().turns().len(), 2);
+}
+
+#[test]
+fn a_reply_that_only_calls_a_tool_is_no_answer_and_is_not_saved() {
+    let (_folder, path) = scratch();
+    let mock = Mock::builder().reply(Reply::tool_call("f", serde_json::json!({}))).start().unwrap();
+    let ran = run(&["ask", "Hi", "--session", &path, "--base-url", mock.url()], "");
+    assert!(ran.code == 1 && ran.stderr.contains("only calls a tool"), "{ran:?}");
+    assert!(Conversation::load(&path).unwrap().is_none());
+}
