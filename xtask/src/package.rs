@@ -147,7 +147,8 @@ fn from_outside<'a>(cargo: &'a mut Command, folder: &Path) -> &'a mut Command {
 }
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LIBRARIES: [&str; 5] = [
+const LIBRARIES: [&str; 6] = [
+    "flashwire-json",
     "flashwire-protocol",
     "flashwire-decode",
     "flashwire-transport",

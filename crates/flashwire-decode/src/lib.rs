@@ -1,12 +1,11 @@
 #![cfg_attr(feature = "messages", doc = include_str!("../README.md"))]
 #![cfg_attr(not(feature = "messages"), doc = "Server-sent events and partial JSON, with no I/O.")]
+#![forbid(unsafe_code)]
 
 #[cfg(feature = "messages")]
 mod messages;
 pub mod partial_json;
 pub mod sse;
-mod unchecked;
-mod unescape;
 
 #[cfg(feature = "http-body")]
 pub use messages::metered_body::MeteredBody;

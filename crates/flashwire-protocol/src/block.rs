@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde_json::json;
 
-use crate::wire::{json_text, record, tagged};
+use crate::wire::{self, Object, OpenObject, Parser, json_text, record, tagged};
 use crate::{CacheControl, Content, Data, Extra, Json, Media, Source};
 
 tagged! {
@@ -306,5 +306,13 @@ impl Unknown {
     /// One of the type `kind`, with no other members yet.
     pub fn new(kind: impl Into<String>) -> Self {
         Self { kind: kind.into(), extra: Extra::new() }
+    }
+
+    pub(crate) fn read(
+        kind: &str,
+        object: OpenObject<'_>,
+        parser: &mut Parser<'_>,
+    ) -> wire::Result<Self> {
+        Ok(Self { kind: kind.to_owned(), extra: Extra::from_members(object, parser)? })
     }
 }

@@ -1,13 +1,13 @@
 //! The deltas that make up nearly all of a stream.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, de::Error};
-use serde_json::value::RawValue;
+use flashwire_json::Kind;
 
 use crate::wire::{
-    Context, FieldPresence, MemberSink, Members, Object, Tagged, object, read_nullable,
+    self, FieldPresence, MemberSink, Members, Object, OpenObject, Parser, object, read_nullable,
     read_tagged, record,
 };
 use crate::{Citation, Extra, Unknown};
@@ -96,6 +96,21 @@ impl<'a> Delta<'a> {
             Self::Unknown(unknown) => Delta::Unknown(unknown),
         }
     }
+
+    #[inline(always)]
+    fn read_as(tag: &str, object: OpenObject<'_>, parser: &mut Parser<'a>) -> wire::Result<Self> {
+        // An event may repeat its `delta`, and then only the last one counts.
+        parser.delta_string.iter_mut().for_each(|place| *place = 0..0);
+        Ok(match tag {
+            "text_delta" => Self::Text(Piece::read("text", object, parser)?),
+            "thinking_delta" => Self::Thinking(Piece::read("thinking", object, parser)?),
+            "input_json_delta" => Self::InputJson(Piece::read("partial_json", object, parser)?),
+            "signature_delta" => Self::Signature(Piece::read("signature", object, parser)?),
+            "citations_delta" => Self::Citations(Object::from_members(object, parser)?),
+            "compaction_delta" => Self::Compaction(Object::from_members(object, parser)?),
+            _ => Self::Unknown(Arc::new(Unknown::read(tag, object, parser)?)),
+        })
+    }
 }
 
 impl Default for Delta<'_> {
@@ -104,53 +119,9 @@ impl Default for Delta<'_> {
     }
 }
 
-impl<'a> Tagged<'a> for Delta<'a> {
-    fn of_type(tag: &str) -> Self {
-        match tag {
-            "text_delta" => Self::Text(Piece::default()),
-            "thinking_delta" => Self::Thinking(Piece::default()),
-            "input_json_delta" => Self::InputJson(Piece::default()),
-            "signature_delta" => Self::Signature(Piece::default()),
-            "citations_delta" => Self::Citations(Object::blank()),
-            "compaction_delta" => Self::Compaction(Extra::new()),
-            _ => Self::Unknown(Arc::new(Unknown::new(tag))),
-        }
-    }
-}
-
-impl<'a> Object<'a> for Delta<'a> {
-    fn blank() -> Self {
-        Self::default()
-    }
-
-    fn set<D: Deserializer<'a>>(
-        &mut self,
-        name: &str,
-        value: D,
-        cx: &mut Context,
-    ) -> Result<(), D::Error> {
-        match self {
-            Self::Text(piece) => piece.set("text", name, value, cx),
-            Self::Thinking(piece) => piece.set("thinking", name, value, cx),
-            Self::InputJson(piece) => piece.set("partial_json", name, value, cx),
-            Self::Signature(piece) => piece.set("signature", name, value, cx),
-            Self::Citations(citations) => citations.set(name, value, cx),
-            Self::Compaction(members) => members.set(name, value, cx),
-            Self::Unknown(unknown) => Arc::make_mut(unknown).extra.set(name, value, cx),
-        }
-    }
-
-    fn missing(&self) -> Option<&'static str> {
-        match self {
-            Self::Citations(citations) => citations.missing(),
-            _ => None,
-        }
-    }
-}
-
 impl Members for Delta<'_> {
     fn members<S: MemberSink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
-        sink.member("type", self.kind())?;
+        sink.field("type", self.kind())?;
         match self {
             Self::Text(piece) => piece.members("text", sink),
             Self::Thinking(piece) => piece.members("thinking", sink),
@@ -163,7 +134,7 @@ impl Members for Delta<'_> {
     }
 }
 
-object!(Delta<'a>, |de, cx| read_tagged(de, cx, None));
+object!(Delta<'a>, |parser| read_tagged(parser, || None, Delta::read_as));
 
 /// The string that a delta carries.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -187,36 +158,35 @@ impl<'a> Piece<'a> {
         Piece { text: Cow::Owned(self.text.into_owned()), extra: self.extra }
     }
 
-    fn set<D: Deserializer<'a>>(
-        &mut self,
-        key: &str,
-        name: &str,
-        value: D,
-        cx: &mut Context,
-    ) -> Result<(), D::Error> {
-        if name != key {
-            return self.extra.set(name, value, cx);
-        }
-        self.text = if cx.keep_escapes {
-            Cow::Borrowed(between_quotes(<&RawValue>::deserialize(value)?.get())?)
-        } else {
-            read_nullable(value, cx)?.unwrap_or_default()
+    /// Reads a delta whose string is the member `key`.
+    fn read(key: &str, object: OpenObject<'_>, parser: &mut Parser<'a>) -> wire::Result<Self> {
+        let mut text = Cow::Borrowed("");
+        let read_text = |parser: &mut Parser<'a>| {
+            if parser.delta_string.is_some() {
+                parser.delta_string = Some(locate_string(parser)?);
+            } else {
+                text = read_nullable(parser)?.unwrap_or_default();
+            }
+            Ok(())
         };
-        Ok(())
+        let extra = object.fill_extra(Some(key), read_text, parser)?;
+        Ok(Self { text, extra })
     }
 
     fn members<S: MemberSink>(&self, key: &str, sink: &mut S) -> Result<(), S::Error> {
-        sink.member(key, &self.text)?;
+        sink.field(key, &self.text)?;
         self.extra.members_except(sink, |name| name == key || name == "type")
     }
 }
 
-fn between_quotes<E: Error>(json: &str) -> Result<&str, E> {
-    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(escaped) => Ok(escaped),
-        None if json == "null" => Ok(""),
-        None => Err(E::custom("invalid type, expected a string")),
+/// Skips a string, and gives the place between its quotes. That of `null` is `0..0`.
+fn locate_string(parser: &mut Parser<'_>) -> wire::Result<Range<usize>> {
+    if parser.json.null() {
+        return Ok(0..0);
     }
+    parser.expect(Kind::String, "a string")?;
+    let start = parser.json.offset();
+    Ok(start + 1..start + parser.json.skip()?.len() - 1)
 }
 
 record! {

@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use serde::Deserializer;
+use flashwire_json::to_str;
 
-use crate::wire::lenient::optional_counters;
+use crate::wire::lenient::counters;
 use crate::wire::{
-    Context, JsonWriter, MemberSink, Members, Object, Tagged, Write, object, parse, read_tagged,
+    JsonWriter, MemberSink, Members, Object, OpenObject, Parser, Write, object, read_tagged,
     record, to_json,
 };
 use crate::{
@@ -49,28 +49,49 @@ impl<'a> Event<'a> {
     ///
     /// Fails on invalid JSON, and names a field that is missing or of the wrong type.
     pub fn from_json(data: &'a str) -> Result<Self, ParseError> {
-        Self::parse(None, data, &mut Context::default())
+        let mut parser = Parser::new(data.as_bytes());
+        let event = Self::parse(b"", &mut parser)?;
+        if parser.met_lone_surrogate() && !matches!(event, Self::Error(_)) {
+            return Err(parser.invalid("half of a surrogate pair in a string"));
+        }
+        Ok(event)
     }
 
-    /// The `name` of an SSE frame stands in for a missing `type`.
+    /// Reads the data of an SSE frame, whose `name` stands in for a missing `type`.
     #[inline]
-    pub(crate) fn parse(
-        name: Option<&str>,
-        data: &'a str,
-        cx: &mut Context,
-    ) -> Result<Self, ParseError> {
-        cx.in_event = true;
-        let event: Self = match parse(data, cx, |de, cx| read_tagged(de, cx, name.or(Some("")))) {
-            Ok(event) => event,
-            Err(error) => return ApiError::in_body(data).map(Self::Error).ok_or(error),
-        };
-        let is_named_error = name == Some("error") && matches!(event, Self::Unknown(_));
-        if !is_named_error && !event.reports_failure() {
-            return Ok(event);
+    pub(crate) fn parse(name: &'a [u8], parser: &mut Parser<'a>) -> Result<Self, ParseError> {
+        parser.in_event = true;
+        let fallback = || Some(String::from_utf8_lossy(name));
+        let event = parser.document(|parser| read_tagged(parser, fallback, Self::read_as));
+        let data = || to_str(parser.source()).unwrap_or_default();
+        match &event {
+            Ok(Self::Unknown(_)) if name == b"error" => {}
+            Ok(read) if read.reports_failure() => {}
+            Ok(_) => return event,
+            Err(_) => return ApiError::in_body(data()).map(Self::Error).map_or(event, Ok),
         }
         // The error keeps a copy of every member, so this one goes first.
         drop(event);
-        Ok(Self::Error(ApiError::new(None, data)))
+        Ok(Self::Error(ApiError::new(None, data())))
+    }
+
+    #[inline(always)]
+    fn read_as(
+        tag: &str,
+        object: OpenObject<'_>,
+        parser: &mut Parser<'a>,
+    ) -> Result<Self, ParseError> {
+        Ok(match tag {
+            "content_block_delta" => Self::BlockDelta(Object::from_members(object, parser)?),
+            "message_start" => Self::MessageStart(Object::from_members(object, parser)?),
+            "content_block_start" => Self::BlockStart(Object::from_members(object, parser)?),
+            "content_block_stop" => Self::BlockStop(Object::from_members(object, parser)?),
+            "message_delta" => Self::MessageDelta(Object::from_members(object, parser)?),
+            "message_stop" => Self::MessageStop(Object::from_members(object, parser)?),
+            "ping" => Self::Ping(Object::from_members(object, parser)?),
+            // An error is classified once all of its members are known.
+            _ => Self::Unknown(Arc::new(Unknown::read(tag, object, parser)?)),
+        })
     }
 
     #[inline]
@@ -212,60 +233,10 @@ impl<'a> Event<'a> {
     }
 }
 
-impl<'a> Tagged<'a> for Event<'a> {
-    fn of_type(tag: &str) -> Self {
-        match tag {
-            "content_block_delta" => Self::BlockDelta(Object::blank()),
-            "message_start" => Self::MessageStart(Object::blank()),
-            "content_block_start" => Self::BlockStart(Object::blank()),
-            "content_block_stop" => Self::BlockStop(Object::blank()),
-            "message_delta" => Self::MessageDelta(Object::blank()),
-            "message_stop" => Self::MessageStop(Extra::new()),
-            "ping" => Self::Ping(Extra::new()),
-            // An error is classified once all of its members are known.
-            _ => Self::Unknown(Arc::new(Unknown::new(tag))),
-        }
-    }
-}
-
-impl<'a> Object<'a> for Event<'a> {
-    fn blank() -> Self {
-        Self::of_type("")
-    }
-
-    fn set<D: Deserializer<'a>>(
-        &mut self,
-        name: &str,
-        value: D,
-        cx: &mut Context,
-    ) -> Result<(), D::Error> {
-        match self {
-            Self::MessageStart(event) => event.set(name, value, cx),
-            Self::BlockStart(event) => event.set(name, value, cx),
-            Self::BlockDelta(event) => event.set(name, value, cx),
-            Self::BlockStop(event) => event.set(name, value, cx),
-            Self::MessageDelta(event) => event.set(name, value, cx),
-            Self::MessageStop(extra) | Self::Ping(extra) => extra.set(name, value, cx),
-            Self::Unknown(event) => Arc::make_mut(event).extra.set(name, value, cx),
-            Self::Error(_) => unreachable!("`of_type` makes no error"),
-        }
-    }
-
-    fn missing(&self) -> Option<&'static str> {
-        match self {
-            Self::MessageStart(event) => event.missing(),
-            Self::BlockStart(event) => event.missing(),
-            Self::BlockDelta(event) => event.missing(),
-            Self::BlockStop(event) => event.missing(),
-            _ => None,
-        }
-    }
-}
-
 impl Members for Event<'_> {
     fn members<S: MemberSink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
         if !matches!(self, Self::Error(_)) && !self.kind().is_empty() {
-            sink.member("type", self.kind())?;
+            sink.field("type", self.kind())?;
         }
         match self {
             Self::MessageStart(event) => event.members(true, sink),
@@ -280,8 +251,8 @@ impl Members for Event<'_> {
     }
 }
 
-object!(Event<'a>, |de, cx| {
-    let event: Event<'a> = read_tagged(de, cx, Some(""))?;
+object!(Event<'a>, |parser| {
+    let event = read_tagged(parser, || Some("".into()), Event::read_as)?;
     if event.reports_failure() {
         return Ok(Event::Error(ApiError::new(None, &event.to_json())));
     }
@@ -371,7 +342,7 @@ record! {
         /// The fields of the message that changed.
         pub delta: MessageChanges = Lenient("delta"),
         /// The usage so far.
-        pub usage: Option<Usage> = Optional("usage") by optional_counters,
+        pub usage: Option<Usage> = Optional("usage") by counters,
     }
 }
 
@@ -392,6 +363,6 @@ record! {
         /// The stop sequence that it met.
         pub stop_sequence: Option<String> = Optional("stop_sequence"),
         /// The usage so far, from a server that puts it here and not beside the `delta`.
-        pub usage: Option<Usage> = Optional("usage") by optional_counters,
+        pub usage: Option<Usage> = Optional("usage") by counters,
     }
 }

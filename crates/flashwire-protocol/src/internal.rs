@@ -1,49 +1,78 @@
 //! What `flashwire-decode` needs beyond the documented API. Any release may change it.
 
+use std::ops::Range;
+
 pub use crate::error::safe_cut;
 use crate::json::Peek;
-pub use crate::json::replace_lone_surrogates;
 pub use crate::replay::{block_events, closing_event, opening_event};
-use crate::wire::{Context, Read, lenient, parse};
-use crate::{Block, Delta, Event, Extra, JsonRef, Message, ParseError, Unknown, Usage};
+use crate::wire::{MemoryBudget, Parser, Read, lenient};
+use crate::{Block, Delta, Event, Extra, Json, JsonRef, Message, ParseError, Unknown, Usage};
 
-/// A value that was read from a server.
-#[derive(Debug)]
+/// What a read of a server's JSON found, beside the value.
+#[derive(Debug, Default)]
 #[non_exhaustive]
-pub struct Parsed<T> {
-    /// The value.
-    pub value: T,
-    /// Whether a count of tokens in it was not a plain whole number.
+pub struct Findings {
+    /// Whether a count of tokens was not a plain whole number.
     pub has_odd_counter: bool,
+    /// Whether half of a surrogate pair became U+FFFD.
+    pub has_lone_surrogate: bool,
     /// How far the reply has drawn on its allowance for tiny blocks and citations. If the value is
     /// kept, pass this on to the read of the next event.
     pub credit_used: usize,
+    /// The place between the quotes of a delta's string. It is `0..0` if there is none.
+    pub delta_string: Range<usize>,
+}
+
+impl Findings {
+    #[inline]
+    fn of(parser: &mut Parser<'_>) -> Self {
+        Self {
+            has_odd_counter: parser.met_odd_counter,
+            has_lone_surrogate: parser.met_lone_surrogate(),
+            credit_used: parser.budget.as_ref().map_or(0, MemoryBudget::credit_used),
+            delta_string: parser.delta_string.take().unwrap_or_default(),
+        }
+    }
 }
 
 /// Reads the data of an SSE frame, whose `name` stands in for a missing `type`.
 ///
-/// A [`Piece`](crate::Piece)'s text is the slice of `data` between its quotes, escapes and all. A
-/// piece that was `null` or absent is empty, and does not point into `data`.
-pub fn read_escaped_event<'a>(
-    name: Option<&str>,
-    data: &'a str,
+/// A delta's string is checked, but left empty in the event, since it may end in half of a
+/// surrogate pair. The findings say where it is.
+pub fn read_event(
+    name: &[u8],
+    data: &[u8],
     most_blocks: usize,
     credit_used: usize,
-) -> Result<Parsed<Event<'a>>, ParseError> {
-    let mut cx = Context::with_limits(data.len(), most_blocks, credit_used);
-    cx.keep_escapes = true;
-    let value = Event::parse(name, data, &mut cx)?;
-    if let Event::MessageStop(members) = &value {
-        read_usage_in(members, &mut cx);
+) -> Result<(Event<'static>, Findings), ParseError> {
+    let mut parser = Parser::new(data);
+    parser.budget = Some(MemoryBudget::new(data.len(), most_blocks, credit_used));
+    parser.delta_string = Some(0..0);
+    let event = Event::parse(name, &mut parser)?.into_owned();
+    if let Event::MessageStop(members) = &event {
+        parser.met_odd_counter |= read_usage_in(members).1;
     }
-    Ok(Parsed { value, has_odd_counter: cx.met_odd_counter, credit_used: cx.credit_used() })
+    Ok((event, Findings::of(&mut parser)))
 }
 
 /// Reads a JSON body, and fails as soon as it has met too many blocks.
-pub fn read_message(text: &str, most_blocks: usize) -> Result<Parsed<Message>, ParseError> {
-    let mut cx = Context::with_limits(text.len(), most_blocks, 0);
-    let value = parse(text, &mut cx, |de, cx| Message::read(de, cx))?;
-    Ok(Parsed { value, has_odd_counter: cx.met_odd_counter, credit_used: cx.credit_used() })
+pub fn read_message(body: &[u8], most_blocks: usize) -> Result<(Message, Findings), ParseError> {
+    let mut parser = Parser::new(body);
+    parser.budget = Some(MemoryBudget::new(body.len(), most_blocks, 0));
+    Ok((parser.document(Message::read)?, Findings::of(&mut parser)))
+}
+
+/// Reads a call's input, and says whether half of a surrogate pair in it became U+FFFD.
+pub fn read_input(text: &str) -> Result<(Json, bool), ParseError> {
+    let mut parser = Parser::new(text.as_bytes());
+    parser.budget = Some(MemoryBudget::new(text.len(), 0, 0));
+    Ok((parser.document(Json::read)?, parser.met_lone_surrogate()))
+}
+
+/// Sets an unknown member to `json`, which must be valid and compact.
+#[inline]
+pub fn set_member(members: &mut Extra, name: &str, json: &str) {
+    members.put(name, JsonRef(json));
 }
 
 /// Visits the usage that a `message_delta` or a `message_stop` reports, in the order in which it applies.
@@ -52,14 +81,17 @@ pub fn for_each_usage(event: &Event<'_>, visit: impl FnMut(&Usage)) {
     match event {
         Event::MessageDelta(event) => event.delta.usage.iter().chain(&event.usage).for_each(visit),
         Event::MessageStop(members) if !members.is_empty() => {
-            read_usage_in(members, &mut Context::default()).iter().for_each(visit);
+            read_usage_in(members).0.iter().for_each(visit);
         }
         _ => {}
     }
 }
 
-fn read_usage_in(members: &Extra, cx: &mut Context) -> Option<Usage> {
-    parse(members.get("usage")?.as_str(), cx, |de, cx| lenient::counters(de, cx)).ok()?
+/// The usage in a `message_stop`, and whether a counter in it is odd.
+fn read_usage_in(members: &Extra) -> (Option<Usage>, bool) {
+    let Some(usage) = members.get("usage") else { return (None, false) };
+    let mut parser = Parser::new(usage.as_str().as_bytes());
+    (lenient::counters(&mut parser).ok().flatten(), parser.met_odd_counter)
 }
 
 /// Has `content`, `usage`, `text`, `thinking` and `input` written as empty values where the server

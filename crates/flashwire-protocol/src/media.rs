@@ -8,9 +8,10 @@ use base64::Engine;
 use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use serde::{Deserializer, Serialize, Serializer};
+use flashwire_json::needs_escapes;
+use serde::{Serialize, Serializer};
 
-use crate::wire::{Context, JsonWriter, Read, Write, deserialize, is_plain, names, record, tagged};
+use crate::wire::{self, JsonWriter, Parser, Read, Write, deserialize, names, record, tagged};
 use crate::{CacheControl, Content, Number};
 
 record! {
@@ -206,7 +207,7 @@ impl Data {
     }
 
     fn needs_escapes(&self) -> bool {
-        matches!(&self.0, Repr::Text(text) if !is_plain(text))
+        matches!(&self.0, Repr::Text(text) if needs_escapes(text))
     }
 }
 
@@ -240,9 +241,9 @@ impl Serialize for Data {
     }
 }
 
-impl<'a> Read<'a> for Data {
-    fn read<D: Deserializer<'a>>(de: D, cx: &mut Context) -> Result<Self, D::Error> {
-        String::read(de, cx).map(Self::from_text)
+impl Read<'_> for Data {
+    fn read(parser: &mut Parser<'_>) -> wire::Result<Self> {
+        String::read(parser).map(Self::from_text)
     }
 }
 

@@ -1,9 +1,7 @@
 //! The model's reply.
 
-use serde::Deserializer;
-
 use crate::wire::lenient::{counters, status_code};
-use crate::wire::{Context, Item, json_text, read_vec, record, set_raw};
+use crate::wire::{Item, Parser, Record, json_text, read_array, record};
 use crate::{Block, CutShort, MessageDelta, ParseError, Role, StopReason, ToolUse, Turn, Usage};
 
 record! {
@@ -105,11 +103,17 @@ impl Message {
     ///
     /// Fails if a field of the message is given with the wrong type.
     pub fn overlay(&mut self, event: &MessageDelta) -> Result<(), ParseError> {
-        let (mut cx, earlier_reason) = (Context::default(), self.stop_reason.clone());
+        let earlier_reason = self.stop_reason.clone();
         for (name, value) in event.extra.iter().chain(event.delta.extra.iter()) {
-            if !value.is_null() && !matches!(name, "type" | "content") {
-                set_raw(self, name, value.as_str(), &mut cx).map_err(|error| cx.explain(&error))?;
+            if value.is_null() || matches!(name, "type" | "content") {
+                continue;
             }
+            let Some(slot) = Self::NAMES.iter().position(|field| *field == name) else {
+                self.extra.put(name, value);
+                continue;
+            };
+            let mut parser = Parser::new(value.as_str().as_bytes());
+            self.read_field(slot, &mut parser).map_err(|error| error.in_member(name))?;
         }
         self.stop_reason =
             event.stop_reason().or(earlier_reason).or(event.delta.stop_reason.clone());
@@ -122,11 +126,8 @@ impl Message {
 
 json_text!(Message);
 
-fn read_content<'a, D: Deserializer<'a>>(
-    de: D,
-    cx: &mut Context,
-) -> Result<Option<Vec<Block>>, D::Error> {
-    read_vec(de, cx, Item::ContentBlock)
+fn read_content(parser: &mut Parser<'_>) -> Result<Option<Vec<Block>>, ParseError> {
+    if parser.json.null() { Ok(None) } else { read_array(parser, Item::ContentBlock).map(Some) }
 }
 
 record! {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::json::map_strings;
+use flashwire_json::{Reader, replace_strings};
+
+use crate::wire::to_json;
 use crate::{Block, Citation, Delta, Event, Extra, Message, Role, StopReason, Unknown, Usage};
 
 impl Message {
@@ -139,9 +141,11 @@ impl Scrub for Unknown {
 
 impl Scrub for Extra {
     fn scrub_with(&mut self, replace: Replace<'_>) {
+        let replace_json = |json: &str| Some(to_json(&replace(&Reader::new(json).string().ok()?)?));
         // The clone shares the members, which are copied only if one of them changes.
         for (name, value) in self.clone().iter() {
-            let (new_name, new_value) = (replace(name), map_strings(value.as_str(), replace));
+            let (new_name, new_value) =
+                (replace(name), replace_strings(value.as_str(), replace_json));
             if new_name.is_some() || new_value.is_some() {
                 self.remove(name);
                 let value = new_value.as_deref().map_or(value, crate::JsonRef);

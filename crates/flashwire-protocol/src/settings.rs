@@ -2,12 +2,10 @@
 
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, Error};
 use serde::{Serialize, Serializer};
-use serde_json::value::RawValue;
 
 use crate::Json;
-use crate::wire::{Context, JsonWriter, Read, Write, deserialize, names, record};
+use crate::wire::{self, JsonWriter, Parser, Read, Write, deserialize, names, read_number, record};
 
 record! {
     /// A tool that the model may call.
@@ -239,16 +237,12 @@ impl Write for Number {
     }
 }
 
-impl<'a> Read<'a> for Number {
-    fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
-        // The standard library rounds correctly; serde_json's default can be off in the last place.
-        let text = <&RawValue>::deserialize(de)?.get();
-        match text.parse::<f64>() {
-            Ok(value) if value.is_finite() => {
-                Ok(Self { value, integer: text.parse::<i32>().is_ok() })
-            }
-            _ => Err(Error::custom("invalid type, expected a number")),
-        }
+impl Read<'_> for Number {
+    fn read(parser: &mut Parser<'_>) -> wire::Result<Self> {
+        read_number(parser, "a finite number", |text| {
+            let value = text.parse().ok().filter(|value: &f64| value.is_finite())?;
+            Some(Self { value, integer: text.parse::<i32>().is_ok() })
+        })
     }
 }
 

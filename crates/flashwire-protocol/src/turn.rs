@@ -1,14 +1,10 @@
 //! The turns of a conversation.
 
-use std::fmt;
-
-use serde::de::{Deserializer, SeqAccess, Visitor};
+use flashwire_json::Kind;
 use serde::{Serialize, Serializer};
 
 use crate::Block;
-use crate::wire::{
-    Context, Item, JsonWriter, Read, Write, deserialize, json_text, names, read_seq, record,
-};
+use crate::wire::{self, JsonWriter, Parser, Read, Write, deserialize, json_text, names, record};
 
 record! {
     /// One entry of a request's `messages`.
@@ -149,27 +145,13 @@ impl Write for Content {
     }
 }
 
-impl<'a> Read<'a> for Content {
-    fn read<D: Deserializer<'a>>(de: D, cx: &mut Context) -> Result<Self, D::Error> {
-        struct EitherForm<'c>(&'c mut Context);
-
-        impl<'a> Visitor<'a> for EitherForm<'_> {
-            type Value = Content;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string or an array of blocks")
-            }
-
-            fn visit_str<E>(self, text: &str) -> Result<Content, E> {
-                Ok(text.into())
-            }
-
-            fn visit_seq<A: SeqAccess<'a>>(self, seq: A) -> Result<Content, A::Error> {
-                read_seq(seq, self.0, Item::Other).map(Content::Blocks)
-            }
+impl Read<'_> for Content {
+    fn read(parser: &mut Parser<'_>) -> wire::Result<Self> {
+        match parser.json.peek()? {
+            Kind::String => Read::read(parser).map(Self::Text),
+            Kind::Array => Read::read(parser).map(Self::Blocks),
+            _ => Err(parser.wrong_type("a string or an array of blocks")),
         }
-
-        de.deserialize_any(EitherForm(cx))
     }
 }
 

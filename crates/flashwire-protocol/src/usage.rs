@@ -1,7 +1,7 @@
 use std::ops::AddAssign;
 
 use crate::json::Peek;
-use crate::wire::lenient::{counter, flag, optional_counters};
+use crate::wire::lenient::{counter, counters, flag};
 use crate::wire::{json_text, record};
 
 record! {
@@ -29,7 +29,7 @@ record! {
         /// Prompt tokens that were read from the cache.
         pub cache_read_input_tokens: Option<u64> = Optional("cache_read_input_tokens") by counter,
         /// What the generated tokens were spent on.
-        pub output_tokens_details: Option<OutputTokensDetails> = Optional("output_tokens_details") by optional_counters,
+        pub output_tokens_details: Option<OutputTokensDetails> = Optional("output_tokens_details") by counters,
         is_final: Option<bool> = Optional("final") by flag,
     }
 }

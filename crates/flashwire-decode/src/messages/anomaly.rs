@@ -1,5 +1,7 @@
 use std::fmt;
 
+use flashwire_protocol::internal::Findings;
+
 /// An oddity that was tolerated.
 ///
 /// A reply lists each distinct one once, and no more than [`Anomaly::MAX_PER_REPLY`].
@@ -118,6 +120,16 @@ impl Anomalies {
     pub(super) fn note(&mut self, anomaly: Anomaly) {
         if self.0.len() < Anomaly::MAX_PER_REPLY && !self.0.contains(&anomaly) {
             self.0.push(anomaly);
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_findings(&mut self, findings: &Findings) {
+        if findings.has_lone_surrogate {
+            self.note(Anomaly::LoneSurrogate);
+        }
+        if findings.has_odd_counter {
+            self.note(Anomaly::OddCounter);
         }
     }
 

@@ -181,6 +181,7 @@ impl Meter {
             match self.decoder.piece() {
                 Some((target, text)) if target.field != Field::Signature => {
                     self.content_bytes += text.len() as u64;
+                    self.other_progress += u64::from(text.is_empty() && self.decoder.is_progress());
                 }
                 _ => self.read_event().map_err(|error| self.decoder.fail(error))?,
             }

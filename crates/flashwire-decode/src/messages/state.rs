@@ -173,8 +173,6 @@ impl ReplyState {
     }
 
     fn observe_delta(&mut self, event: &BlockDelta<'_>) -> bool {
-        let says_something =
-            |members: &Extra| members.iter().any(|(_, value)| !says_nothing(value.as_str()));
         match (&event.delta, event.delta.piece()) {
             (Delta::Unknown(delta), _) => says_something(&delta.extra),
             // Thinking that is hidden comes as empty deltas with a count beside them.
@@ -214,6 +212,10 @@ pub(super) enum Effect {
     Idle,
     /// It is dropped: it comes after the end, or is a `message_stop` that cuts the reply short.
     Ignored,
+}
+
+pub(super) fn says_something(members: &Extra) -> bool {
+    members.iter().any(|(_, value)| !says_nothing(value.as_str()))
 }
 
 /// Whether these are the members of OpenAI's `chat.completion`, or of one of its chunks.

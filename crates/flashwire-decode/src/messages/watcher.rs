@@ -31,7 +31,8 @@ use crate::partial_json::{self, Change, Parser, Value};
 /// ```
 #[derive(Debug, Default)]
 pub struct ToolWatcher {
-    calls: BTreeMap<u64, LiveCall>,
+    /// Boxed, since half of the places in the map may be empty.
+    calls: BTreeMap<u64, Box<LiveCall>>,
 }
 
 impl ToolWatcher {
@@ -62,8 +63,8 @@ impl ToolWatcher {
                 let (id, name) = opening.id_and_name();
                 let mut call = LiveCall { id, name, parser: Parser::new(), has_deltas: false };
                 call.push(opening.input());
-                self.calls.insert(start.index, call);
-                self.calls.get(&start.index)
+                self.calls.insert(start.index, Box::new(call));
+                self.calls.get(&start.index).map(AsRef::as_ref)
             }
             Event::MessageStart(_) => {
                 self.calls.clear();

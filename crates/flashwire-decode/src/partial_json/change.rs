@@ -40,9 +40,7 @@ pub struct Path<'a>(pub(super) Value<'a>);
 impl<'a> Path<'a> {
     /// The steps from the root to the value.
     pub fn segments(self) -> Vec<Segment<'a>> {
-        let mut segments: Vec<_> = self.upwards().collect();
-        segments.reverse();
-        segments
+        self.steps().collect()
     }
 
     /// The value that stands here.
@@ -50,31 +48,40 @@ impl<'a> Path<'a> {
         self.0
     }
 
-    fn upwards(self) -> impl Iterator<Item = Segment<'a>> {
-        let values = iter::successors(Some(self.0), |value| value.parent());
-        values.take_while(|value| value.id != 0).map(|value| {
-            value.key().map_or(Segment::Index(value.node().position as usize), Segment::Key)
+    /// Values are numbered in the order in which they began, so each step is a binary search.
+    pub(super) fn steps(self) -> impl Iterator<Item = Segment<'a>> {
+        let Value { tree, id } = self.0;
+        let mut reached = Value { tree, id: 0 };
+        iter::from_fn(move || {
+            let (parent, children) = (reached, tree.children(reached.node()));
+            let position = children.partition_point(|child| *child <= id).checked_sub(1)?;
+            reached.id = children[position];
+            let is_member = parent.kind() == Kind::Object;
+            Some(if is_member {
+                Segment::Key(reached.key_text())
+            } else {
+                Segment::Index(position)
+            })
         })
     }
 }
 
 impl PartialEq<&str> for Path<'_> {
     fn eq(&self, pointer: &&str) -> bool {
-        let rest = self.upwards().try_fold(*pointer, |rest, segment| {
-            let (rest, token) = rest.rsplit_once('/')?;
-            let same = match segment {
-                Segment::Key(key) => unescape_token(token) == key,
-                Segment::Index(index) => index_token(token) == Some(index),
-            };
-            same.then_some(rest)
-        });
-        rest == Some("")
+        let mut tokens = pointer.split('/');
+        let is_next = |segment, token| match segment {
+            Segment::Key(key) => unescape_token(token) == key,
+            Segment::Index(index) => index_token(token) == Some(index),
+        };
+        tokens.next() == Some("")
+            && self.steps().all(|step| tokens.next().is_some_and(|token| is_next(step, token)))
+            && tokens.next().is_none()
     }
 }
 
 impl fmt::Display for Path<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.segments().into_iter().try_for_each(|segment| match segment {
+        self.steps().try_for_each(|segment| match segment {
             Segment::Key(key) => write!(f, "/{}", key.replace('~', "~0").replace('/', "~1")),
             Segment::Index(index) => write!(f, "/{index}"),
         })
@@ -109,7 +116,7 @@ pub(super) struct Mark {
 impl Mark {
     #[inline]
     pub(super) fn new(tree: &Tree) -> Self {
-        let open = tree.nodes.last().is_some_and(|node| node.open);
+        let open = tree.nodes.last().is_some_and(|node| node.tag.is_open());
         Self { nodes: tree.nodes.len(), text: tree.text.len(), open }
     }
 
@@ -119,7 +126,7 @@ impl Mark {
             let value = Value { tree, id: id as u32 };
             let growth = match value.kind() {
                 Kind::String if id < self.nodes && self.open => {
-                    let new = tree.text.get(self.text..value.node().body.range().end);
+                    let new = tree.text.get(self.text..value.node().body().end);
                     Growth::Text(new.filter(|new| !new.is_empty() || value.is_complete())?)
                 }
                 _ if id < self.nodes => return None,

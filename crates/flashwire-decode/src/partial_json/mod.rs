@@ -21,18 +21,14 @@
 //! ```
 
 mod change;
-mod error;
-mod number;
 mod parser;
 mod tree;
 mod value;
 
+pub use flashwire_json::{Error, Fault, Kind, MAX_DEPTH};
+
 pub use self::{
     change::{Change, Growth, Path, Segment},
-    error::Error,
     parser::Parser,
-    value::{Document, Kind, Value},
+    value::{Document, Value},
 };
-
-/// How deep arrays and objects may nest.
-pub const MAX_DEPTH: usize = 127;

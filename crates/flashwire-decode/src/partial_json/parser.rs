@@ -1,13 +1,17 @@
+use flashwire_json::{NumberState, Unescaper};
+
 use super::{
-    Change, Document, Error, Kind, MAX_DEPTH, Value, change::Mark, error::Cause, number::Number,
-    tree::Tree,
+    Change, Document, Error, Fault, Kind, MAX_DEPTH, Value,
+    change::Mark,
+    tree::{Tag, Tree},
 };
-use crate::unescape::Unescaper;
 
 /// Parses one JSON value from fragments that may end anywhere, without going back over any.
 ///
 /// What it shows only ever grows: half an escape, half a surrogate pair, a key without a value and
 /// an unfinished number or literal are held back. A lone surrogate becomes U+FFFD.
+///
+/// It takes less than 4 GiB of input, and at most ten times as much memory.
 #[derive(Clone, Debug, Default)]
 pub struct Parser {
     tree: Tree,
@@ -27,9 +31,7 @@ impl Parser {
 
     /// A parser that also takes raw line breaks and tabs inside strings, as models write them.
     pub fn lenient() -> Self {
-        let mut parser = Self::new();
-        parser.unescaper.lenient = true;
-        parser
+        Self { unescaper: Unescaper::lenient(), ..Self::default() }
     }
 
     /// Reads the next fragment, as text or as bytes.
@@ -75,8 +77,8 @@ impl Parser {
         }
         match (self.state, self.tree.depth) {
             (State::AfterValue, 0) => {}
-            (State::Number(number), 0) if number.can_end() => self.tree.end_scalar(Kind::Number),
-            _ => return Err(Error { cause: Cause::Incomplete, offset: self.offset }),
+            (State::Number(number), 0) if number.can_end() => self.tree.add_scalar(Tag::Number),
+            _ => return Err(Error::new(Fault::Incomplete, self.offset)),
         }
         Ok(Document { tree: self.tree })
     }
@@ -88,19 +90,20 @@ impl Parser {
             return;
         }
         let mut at = 0;
-        let result = match u32::try_from(self.offset.saturating_add(input.len())) {
+        self.tree.input_len = self.offset.saturating_add(input.len());
+        let result = match u32::try_from(self.tree.input_len) {
             Ok(_) => self.resume(input, &mut at),
-            Err(_) => Err(Cause::TooLong),
+            Err(_) => Err(Fault::TooLong),
         };
         self.offset += at;
-        if let Err(cause) = result {
-            self.error = Some(Error { cause, offset: self.offset });
+        if let Err(fault) = result {
+            self.error = Some(Error::new(fault, self.offset));
         }
     }
 
     /// Most fragments lie inside one long string, and need none of the rest of the grammar.
     #[inline(always)]
-    fn resume(&mut self, input: &[u8], at: &mut usize) -> Result<(), Cause> {
+    fn resume(&mut self, input: &[u8], at: &mut usize) -> Result<(), Fault> {
         if matches!(self.state, State::InString) {
             self.string(input, at)?;
         }
@@ -113,13 +116,13 @@ impl Parser {
     }
 
     #[inline(never)]
-    fn read_tokens(&mut self, input: &[u8], mut at: usize) -> (usize, Result<(), Cause>) {
+    fn read_tokens(&mut self, input: &[u8], mut at: usize) -> (usize, Result<(), Fault>) {
         let result = self.tokens(input, &mut at);
         (at, result)
     }
 
     #[inline(always)]
-    fn tokens(&mut self, input: &[u8], at: &mut usize) -> Result<(), Cause> {
+    fn tokens(&mut self, input: &[u8], at: &mut usize) -> Result<(), Fault> {
         while let Some(&byte) = input.get(*at) {
             self.state = match (self.state, byte) {
                 (State::InString | State::InKey, _) => {
@@ -129,20 +132,20 @@ impl Parser {
                 (State::Number(number), _) => match number.next(byte) {
                     Some(next) => self.keep(byte, State::Number(next)),
                     None if number.can_end() => {
-                        self.tree.end_scalar(Kind::Number);
+                        self.tree.add_scalar(Tag::Number);
                         self.state = State::AfterValue;
                         continue;
                     }
-                    None => return Err(Cause::Expected("a digit")),
+                    None => return Err(Fault::ExpectedDigit),
                 },
                 (State::Literal(literal, seen), _) => self.literal(literal, seen, byte)?,
                 (state, b' ' | b'\n' | b'\r' | b'\t') => state,
                 (State::FirstItem, b']') | (State::FirstKey, b'}') => self.close(),
                 (State::Value | State::FirstItem, _) => self.begin_value(byte)?,
                 (State::Key | State::FirstKey, b'"') => State::InKey,
-                (State::Key | State::FirstKey, _) => return Err(Cause::Expected("a key")),
+                (State::Key | State::FirstKey, _) => return Err(Fault::ExpectedKey),
                 (State::Colon, b':') => State::Value,
-                (State::Colon, _) => return Err(Cause::Expected("`:`")),
+                (State::Colon, _) => return Err(Fault::ExpectedColon),
                 (State::AfterValue, _) => self.after_value(byte)?,
             };
             *at += 1;
@@ -151,7 +154,7 @@ impl Parser {
     }
 
     #[inline(always)]
-    fn string(&mut self, input: &[u8], at: &mut usize) -> Result<(), Cause> {
+    fn string(&mut self, input: &[u8], at: &mut usize) -> Result<(), Fault> {
         let in_key = matches!(self.state, State::InKey);
         let result = self.unescaper.run(input, *at, &mut self.tree.text);
         if let Ok(Some(quote)) = result {
@@ -161,75 +164,75 @@ impl Parser {
                 self.tree.end_key();
                 self.state = State::Colon;
             } else {
-                self.tree.close_string();
+                self.tree.grow_string(Tag::String);
                 self.state = State::AfterValue;
             }
             return Ok(());
         }
         if !in_key {
-            self.tree.grow_string();
+            self.tree.grow_string(Tag::OpenString);
         }
         if let Err(invalid) = result {
-            *at = invalid.at;
-            return Err(Cause::String(invalid.fault));
+            *at = invalid.offset();
+            return Err(invalid.fault());
         }
         *at = input.len();
         Ok(())
     }
 
     #[inline(always)]
-    fn begin_value(&mut self, byte: u8) -> Result<State, Cause> {
+    fn begin_value(&mut self, byte: u8) -> Result<State, Fault> {
         Ok(match byte {
             b'"' => {
-                self.tree.open_string();
+                self.tree.add_scalar(Tag::OpenString);
                 State::InString
             }
-            b'[' | b'{' if self.tree.depth == MAX_DEPTH => return Err(Cause::TooDeep),
+            b'[' | b'{' if self.tree.depth == MAX_DEPTH => return Err(Fault::TooDeep),
             b'[' => {
-                self.tree.open_container(Kind::Array);
+                self.tree.open_container(Tag::OpenArray);
                 State::FirstItem
             }
             b'{' => {
-                self.tree.open_container(Kind::Object);
+                self.tree.open_container(Tag::OpenObject);
                 State::FirstKey
             }
             b't' => self.keep(byte, State::Literal(Literal::True, 1)),
             b'f' => self.keep(byte, State::Literal(Literal::False, 1)),
             b'n' => self.keep(byte, State::Literal(Literal::Null, 1)),
             _ => {
-                let number = Number::Start.next(byte).ok_or(Cause::Expected("a value"))?;
+                let number = NumberState::default().next(byte).ok_or(Fault::ExpectedValue)?;
                 self.keep(byte, State::Number(number))
             }
         })
     }
 
     #[inline(always)]
-    fn after_value(&mut self, byte: u8) -> Result<State, Cause> {
+    fn after_value(&mut self, byte: u8) -> Result<State, Fault> {
         match (self.tree.container(), byte) {
             (Some(Kind::Object), b',') => Ok(State::Key),
             (Some(Kind::Array), b',') => Ok(State::Value),
             (Some(Kind::Object), b'}') | (Some(Kind::Array), b']') => Ok(self.close()),
-            (Some(Kind::Object), _) => Err(Cause::Expected("`,` or `}`")),
-            (Some(_), _) => Err(Cause::Expected("`,` or `]`")),
-            (None, _) => Err(Cause::Expected("nothing after the value")),
+            (Some(Kind::Object), _) => Err(Fault::ExpectedCommaOrBrace),
+            (Some(_), _) => Err(Fault::ExpectedCommaOrBracket),
+            (None, _) => Err(Fault::ExpectedEnd),
         }
     }
 
     #[inline(always)]
-    fn literal(&mut self, literal: Literal, seen: u8, byte: u8) -> Result<State, Cause> {
-        let (word, kind) = match literal {
-            Literal::True => ("true", Kind::Bool),
-            Literal::False => ("false", Kind::Bool),
-            Literal::Null => ("null", Kind::Null),
+    fn literal(&mut self, literal: Literal, seen: u8, byte: u8) -> Result<State, Fault> {
+        let (word, tag) = match literal {
+            Literal::True => ("true", Tag::Bool),
+            Literal::False => ("false", Tag::Bool),
+            Literal::Null => ("null", Tag::Null),
         };
         if word.as_bytes()[usize::from(seen)] != byte {
-            return Err(Cause::Expected(word));
+            return Err(Fault::ExpectedLiteral);
         }
         let unfinished = self.keep(byte, State::Literal(literal, seen + 1));
         if usize::from(seen) + 1 < word.len() {
             return Ok(unfinished);
         }
-        self.tree.end_scalar(kind);
+        self.tree.add_scalar(tag);
         Ok(State::AfterValue)
     }
 
@@ -260,7 +263,7 @@ enum State {
     InKey,
     Colon,
     InString,
-    Number(Number),
+    Number(NumberState),
     /// With the number of its bytes that were seen.
     Literal(Literal, u8),
     AfterValue,

@@ -1,7 +1,9 @@
-use std::fmt::{self, Write};
+use std::fmt;
+
+use flashwire_json::write_string;
 
 use super::{
-    Path,
+    Kind, Path, Segment,
     change::{index_token, unescape_token},
     tree::{Node, Tree},
 };
@@ -47,13 +49,13 @@ impl<'a> Value<'a> {
     /// Which of JSON's types this is.
     #[inline]
     pub fn kind(self) -> Kind {
-        self.node().kind
+        self.node().tag.kind()
     }
 
     /// Whether its last byte has been read.
     #[inline]
     pub fn is_complete(self) -> bool {
-        !self.node().open
+        !self.node().tag.is_open()
     }
 
     /// A string's text so far.
@@ -84,7 +86,9 @@ impl<'a> Value<'a> {
     /// The key under which this value stands, if it is in an object.
     #[inline]
     pub fn key(self) -> Option<&'a str> {
-        (self.parent()?.kind() == Kind::Object).then(|| &self.tree.text[self.node().key.range()])
+        // Only the path tells an empty key from none.
+        let key = self.key_text();
+        (!key.is_empty() || self.path().steps().last() == Some(Segment::Key(""))).then_some(key)
     }
 
     /// An object's member, searching from the newest. Of repeated keys, the last counts.
@@ -92,7 +96,7 @@ impl<'a> Value<'a> {
     pub fn get(self, key: &str) -> Option<Self> {
         let mut members = (self.kind() == Kind::Object).then(|| self.children())?;
         members.rfind(|member| {
-            self.tree.text.as_bytes().get(member.node().key.range()) == Some(key.as_bytes())
+            self.tree.text.as_bytes().get(self.tree.key(member.id)) == Some(key.as_bytes())
         })
     }
 
@@ -112,41 +116,47 @@ impl<'a> Value<'a> {
     }
 
     #[inline]
-    pub(super) fn parent(self) -> Option<Self> {
-        (self.id != 0).then(|| Self { id: self.node().parent, ..self })
+    pub(super) fn key_text(self) -> &'a str {
+        &self.tree.text[self.tree.key(self.id)]
     }
 
     #[inline]
-    pub(super) fn node(self) -> &'a Node {
-        &self.tree.nodes[self.id as usize]
+    pub(super) fn node(self) -> Node {
+        self.tree.nodes[self.id as usize]
     }
 
     #[inline]
     pub(super) fn text(self) -> &'a str {
-        &self.tree.text[self.node().body.range()]
+        &self.tree.text[self.node().body()]
+    }
+
+    fn write(self, out: &mut String) {
+        let (open, close) = match self.kind() {
+            Kind::Array => ('[', ']'),
+            Kind::Object => ('{', '}'),
+            Kind::String => return write_string(self.text(), out),
+            Kind::Null | Kind::Bool | Kind::Number => return out.push_str(self.text()),
+        };
+        out.push(open);
+        for (position, child) in self.children().enumerate() {
+            if position != 0 {
+                out.push(',');
+            }
+            if self.kind() == Kind::Object {
+                write_string(child.key_text(), out);
+                out.push(':');
+            }
+            child.write(out);
+        }
+        out.push(close);
     }
 }
 
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (open, close) = match self.kind() {
-            Kind::Array => ('[', ']'),
-            Kind::Object => ('{', '}'),
-            Kind::String => return write_string(self.text(), f),
-            Kind::Null | Kind::Bool | Kind::Number => return f.write_str(self.text()),
-        };
-        f.write_char(open)?;
-        for (position, child) in self.children().enumerate() {
-            if position != 0 {
-                f.write_char(',')?;
-            }
-            if let Some(key) = child.key() {
-                write_string(key, f)?;
-                f.write_char(':')?;
-            }
-            child.fmt(f)?;
-        }
-        f.write_char(close)
+        let mut json = String::new();
+        self.write(&mut json);
+        f.write_str(&json)
     }
 }
 
@@ -154,24 +164,6 @@ impl fmt::Debug for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Value({self})")
     }
-}
-
-/// The types of JSON.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(clippy::exhaustive_enums, reason = "JSON has no other types")]
-pub enum Kind {
-    /// `null`.
-    Null,
-    /// `true` or `false`.
-    Bool,
-    /// A number of any size.
-    Number,
-    /// A string.
-    String,
-    /// An array.
-    Array,
-    /// An object.
-    Object,
 }
 
 /// Exists because `Iterator::map` would make `nth` and `last` linear.
@@ -212,15 +204,3 @@ impl DoubleEndedIterator for Children<'_> {
 }
 
 impl ExactSizeIterator for Children<'_> {}
-
-fn write_string(text: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    f.write_char('"')?;
-    for char in text.chars() {
-        match char {
-            '"' | '\\' | '\n' | '\r' | '\t' => write!(f, "{}", char.escape_default()),
-            ..' ' => write!(f, "\\u{:04x}", u32::from(char)),
-            _ => f.write_char(char),
-        }?;
-    }
-    f.write_char('"')
-}

@@ -1,8 +1,7 @@
 use std::borrow::Cow;
 
+use flashwire_json::to_str;
 use memchr::memchr;
-
-use crate::unchecked::to_str;
 
 /// The lines up to a blank line, or one comment line between events.
 ///

@@ -1,8 +1,7 @@
 use std::{collections::VecDeque, mem};
 
 use bytes::{Buf, Bytes};
-
-use crate::unchecked::find_line_end;
+use flashwire_json::find_line_end;
 
 /// Queued chunks, seen through a contiguous window that can be made to grow.
 ///

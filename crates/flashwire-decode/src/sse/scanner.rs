@@ -1,7 +1,9 @@
 use std::{ops::Range, time::Duration};
 
+use flashwire_json::find_line_end;
+
 use super::frame::{Frame, split_field, text};
-use crate::{BOM, unchecked::find_line_end};
+use crate::BOM;
 
 /// Reads the lines of one frame after another. Offsets count from the frame's first byte.
 #[derive(Debug, Default)]

@@ -3,7 +3,7 @@
 use flashwire_decode::{Limits, partial_json};
 
 use crate::properties::{
-    memory::{flood, peak, stays_within_ten_times},
+    memory::{flood, peak, stays_within_ten_times, watching},
     messages::decode,
 };
 
@@ -92,10 +92,34 @@ fn the_smallest_real_blocks_are_not_taken_for_a_flood() {
 }
 
 #[test]
-fn a_preview_takes_a_fixed_amount_for_each_value() {
-    for count in [1 << 14, (1 << 14) - 2] {
-        let json = format!("[{}0]", "0,".repeat(count - 1));
-        let bytes = peak(|| partial_json::Parser::new().push(&json).unwrap());
-        assert!(bytes <= 80 * count, "{}", bytes / count);
+fn no_preview_takes_more_than_ten_times_its_input() {
+    let nested = format!("[`{}{},`0]", "[".repeat(126), "]".repeat(126));
+    let templates = ["[`0,`0]", "[`[],`0]", "[`[0],`0]", r#"{`"":0,`"":0}"#, r#"["`a`"]"#, &nested];
+    // Several lengths, to meet each buffer just after it has grown.
+    for (template, len) in
+        templates.iter().flat_map(|it| (0..12).map(move |n| (it, 16_500 + 1400 * n)))
+    {
+        let json = flood(template.as_bytes(), len);
+        for fragment_len in [7, len] {
+            let bytes = peak(|| {
+                let mut parser = partial_json::Parser::new();
+                json.chunks(fragment_len).for_each(|fragment| parser.push(fragment).unwrap());
+            });
+            assert!(bytes <= 10 * json.len(), "{bytes} for {len} of {template}");
+        }
+    }
+}
+
+#[test]
+fn no_flood_of_watched_calls_takes_more_than_ten_times_its_size() {
+    let start = r#"{"type":"content_block_start","index":~,"content_block":{"type":"tool_use","id":"","name":"","input":@}}"#;
+    let delta = r#"{"type":"content_block_delta","index":~,"delta":{"type":"input_json_delta","partial_json":"@"}}"#;
+    let zeros = format!("[{}0]", "0,".repeat(200));
+    let inputs = ["[0]", &zeros, &("[".repeat(120) + &"]".repeat(120))];
+    let in_start = inputs.map(|input| start.replace('@', input));
+    let in_delta = start.replace('@', "{}") + "\n\ndata:" + &delta.replace('@', &"[".repeat(127));
+    for events in in_start.iter().chain([&in_delta]) {
+        let wire = wire(&format!("%`{events}\n\ndata:`"), 256 << 10);
+        assert!(watching(&wire) <= 10 * wire.len(), "{} for {events}", watching(&wire));
     }
 }

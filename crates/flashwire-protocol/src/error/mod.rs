@@ -9,12 +9,14 @@ mod wording;
 use std::fmt;
 use std::sync::Arc;
 
+use flashwire_json::replace_lone_surrogates;
+
 use self::classify::{Classification, classify, split_request_id};
 use self::envelope::{ErrorBody, find_envelope, is_failure, reports_failure};
 pub use self::kind::ErrorKind;
 pub use self::reply::ErrorReply;
 use crate::Extra;
-use crate::json::{Peek, replace_lone_surrogates};
+use crate::json::Peek;
 use crate::scrub::{Replace, Scrub, scrub};
 
 /// A failure that a server reported: in an HTTP error, in a 200 body or in an event.

@@ -3,12 +3,11 @@ mod table;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{Deserialize, Deserializer, Error};
-use serde_json::value::RawValue;
-
 use self::table::Table;
-use crate::json::{Peek, without_spaces};
-use crate::wire::{Context, Item, MemberSink, Members, Object, json_text, object, read_object};
+use crate::json::Peek;
+use crate::wire::{
+    self, Item, MemberSink, Members, Object, OpenObject, Parser, json_text, object, read_object,
+};
 use crate::{Json, JsonRef};
 
 /// The members of an object that have no field of their own.
@@ -91,6 +90,14 @@ impl Extra {
         Peek::new(self.get(name).map_or("", JsonRef::as_str))
     }
 
+    /// Reads the value of the member `name`.
+    pub(crate) fn read_member(&mut self, name: &str, parser: &mut Parser<'_>) -> wire::Result<()> {
+        let json = parser.free_form()?;
+        let len = name.len() + json.len() + r#""":,"#.len();
+        parser.count(Item::UnknownMember { is_first: self.0.is_none(), len })?;
+        self.table().insert(name, &json).ok_or_else(|| parser.invalid(TOO_LARGE))
+    }
+
     fn table(&mut self) -> &mut Table {
         Arc::make_mut(self.0.get_or_insert_default())
     }
@@ -127,23 +134,10 @@ impl fmt::Debug for Extra {
     }
 }
 
-impl<'a> Object<'a> for Extra {
-    fn blank() -> Self {
-        Self::new()
-    }
-
-    fn set<D: Deserializer<'a>>(
-        &mut self,
-        name: &str,
-        value: D,
-        cx: &mut Context,
-    ) -> Result<(), D::Error> {
-        let json = <&RawValue>::deserialize(value)?.get();
-        let len = name.len() + json.len() + r#""":,"#.len();
-        cx.count(Item::UnknownMember { is_first: self.0.is_none(), len })?;
-        let compact = without_spaces(json, cx.depth_left()).map_err(Error::custom)?;
-        let inserted = self.table().insert(name, compact.as_deref().unwrap_or(json));
-        inserted.ok_or_else(|| Error::custom(TOO_LARGE))
+impl Object<'_> for Extra {
+    #[inline]
+    fn from_members(object: OpenObject<'_>, parser: &mut Parser<'_>) -> wire::Result<Self> {
+        object.fill_extra(None, |_| Ok(()), parser)
     }
 }
 
@@ -153,7 +147,7 @@ impl Members for Extra {
     }
 }
 
-object!(Extra, |de, cx| read_object(de, cx));
+object!(Extra, read_object);
 json_text!(Extra);
 
 const TOO_LARGE: &str = "unknown members cannot take more than 4 GiB";

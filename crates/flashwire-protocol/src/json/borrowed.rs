@@ -38,7 +38,7 @@ impl<'a> JsonRef<'a> {
 
 impl From<JsonRef<'_>> for Json {
     fn from(value: JsonRef<'_>) -> Self {
-        Self(RawValue::from_string(value.0.to_owned()).expect("the text is valid"))
+        Self::new(value.0.into())
     }
 }
 

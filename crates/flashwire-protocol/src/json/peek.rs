@@ -1,11 +1,6 @@
 //! A look at a few members of a JSON value, which builds no tree and never fails.
 
-use std::fmt;
-
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
-
-use crate::wire::BorrowedStr;
+use flashwire_json::{Error, Reader};
 
 /// The text of a value that may have any type, be absent, or break off. Absent is the empty text.
 #[derive(Clone, Copy, Default)]
@@ -22,8 +17,7 @@ impl<'a> Peek<'a> {
 
     /// The whole value at the start of `text`, whatever follows it.
     pub(crate) fn first_value(text: &'a str) -> Option<Self> {
-        let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text));
-        value.ok().map(|value| Self(value.get()))
+        Reader::new(text).skip().ok().map(Self)
     }
 
     #[inline]
@@ -46,18 +40,26 @@ impl<'a> Peek<'a> {
 
     /// Visits an object's members, or an array's items with empty names.
     pub(crate) fn for_each_child(self, mut visit: impl FnMut(&str, Self)) {
-        if self.0.starts_with(['{', '[']) {
-            let mut de = serde_json::Deserializer::from_str(self.0);
-            if de.deserialize_any(Children(&mut visit)).is_err() {
-                visit("", Self::BROKEN);
-            }
+        let mut reader = Reader::new(self.0);
+        let read: Result<(), Error> = match self.0.as_bytes().first() {
+            Some(b'[') => reader.array(|reader| reader.skip().map(|item| visit("", Self(item)))),
+            Some(b'{') => reader.object(|reader, name| {
+                let value = reader.skip();
+                visit(&name, value.map_or(Self::BROKEN, Self));
+                value.map(drop)
+            }),
+            _ => Ok(()),
+        };
+        if read.is_err() {
+            visit("", Self::BROKEN);
         }
     }
 
     /// The string, if the value is one and is not empty.
     pub(crate) fn text(self) -> Option<String> {
-        let string = Some(self.0).filter(|json| json.starts_with('"') && *json != r#""""#)?;
-        serde_json::from_str(string).ok()
+        let mut reader = Reader::new(self.0);
+        let text = reader.string().ok().filter(|text| !text.is_empty())?;
+        reader.end().is_ok().then(|| text.into_owned())
     }
 
     /// The count, whether it is written as `5`, `5.0` or `"5"`.
@@ -82,31 +84,5 @@ impl<'a> Peek<'a> {
         let mut nothing = true;
         self.for_each_child(|_, child| nothing = nothing && child.says_nothing_within(levels - 1));
         nothing
-    }
-}
-
-struct Children<F>(F);
-
-impl<'a, F: FnMut(&str, Peek<'a>)> Visitor<'a> for Children<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object or an array")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-        while let Some(name) = map.next_key_seed(BorrowedStr)? {
-            let value = map.next_value::<&RawValue>();
-            (self.0)(&name, value.as_ref().map_or(Peek::BROKEN, |value| Peek(value.get())));
-            value?;
-        }
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(mut self, mut seq: A) -> Result<(), A::Error> {
-        while let Some(item) = seq.next_element::<&RawValue>()? {
-            (self.0)("", Peek(item.get()));
-        }
-        Ok(())
     }
 }

@@ -26,7 +26,8 @@ macro_rules! record {
         }
 
         const _: () = {
-            use $crate::wire::{Context, FieldForm, Members, Object, Requirement, MemberSink, FieldPresence};
+            use $crate::wire::{FieldForm, FieldPresence, MemberSink, Members, Requirement};
+            use $crate::wire::{Object, OpenObject, Parser, Record};
 
             #[expect(non_camel_case_types)]
             enum Slot { $($field),* }
@@ -43,7 +44,7 @@ macro_rules! record {
                         let $field =
                             self.presence.form(Slot::$field as u32, Requirement::$requirement, &self.$field);
                         match $field {
-                            FieldForm::Value => sink.member($key, &self.$field)?,
+                            FieldForm::Value => sink.field($key, &self.$field)?,
                             FieldForm::Null if extra.get($key).is_none() => sink.member($key, &())?,
                             FieldForm::Null | FieldForm::Absent => {}
                         }
@@ -69,26 +70,37 @@ macro_rules! record {
             }
 
             impl<'a> Object<'a> for $name $(<$lifetime>)? {
-                fn blank() -> Self {
-                    Self { presence: FieldPresence::ALL_ABSENT, ..Self::default() }
+                fn from_members(object: OpenObject<'_>, parser: &mut Parser<'a>) -> $crate::wire::Result<Self> {
+                    let mut record = Self { presence: FieldPresence::ALL_ABSENT, ..Self::default() };
+                    object.fill(&mut record, parser)?;
+                    Ok(record)
+                }
+            }
+
+            impl<'a> Record<'a> for $name $(<$lifetime>)? {
+                const NAMES: &'static [&'static str] = &[$($key),*];
+
+                #[inline(always)]
+                fn take_name(json: &mut flashwire_json::Reader<'a>) -> Option<usize> {
+                    $(if json.take(concat!('"', $key, "\":")) { return Some(Slot::$field as usize) })*
+                    None
                 }
 
-                fn set<D: serde::Deserializer<'a>>(
-                    &mut self,
-                    name: &str,
-                    value: D,
-                    cx: &mut Context,
-                ) -> Result<(), D::Error> {
-                    match name {
-                        $($key => {
-                            let value = $crate::wire::read_field!($requirement $(by $read)?)(value, cx)?;
-                            self.$field = self.presence.record(Slot::$field as u32, value);
-                            Ok(())
-                        })*
-                        _ => self.extra.set(name, value, cx),
-                    }
+                #[inline(always)]
+                fn read_field(&mut self, slot: usize, parser: &mut Parser<'a>) -> $crate::wire::Result<()> {
+                    $(if slot == Slot::$field as usize {
+                        let value = $crate::wire::read_field!($requirement $(by $read)?)(parser)?;
+                        self.$field = self.presence.record(Slot::$field as u32, value);
+                        return Ok(());
+                    })*
+                    unreachable!("a slot is that of a field")
                 }
 
+                fn extra_mut(&mut self) -> &mut $crate::Extra {
+                    &mut self.extra
+                }
+
+                #[inline(always)]
                 fn missing(&self) -> Option<&'static str> {
                     $(
                         if Requirement::$requirement == Requirement::Required
@@ -124,7 +136,7 @@ macro_rules! record {
             }
         };
 
-        $crate::wire::object!($name $(<$lifetime>)?, |de, cx| $crate::wire::read_object(de, cx));
+        $crate::wire::object!($name $(<$lifetime>)?, $crate::wire::read_object);
     };
 }
 
@@ -161,7 +173,7 @@ macro_rules! tagged {
         }
 
         const _: () = {
-            use $crate::wire::{Context, Members, Object, MemberSink, Tagged};
+            use $crate::wire::{MemberSink, Members};
 
             impl $name {
                 /// Its `type` on the wire.
@@ -189,43 +201,9 @@ macro_rules! tagged {
                 }
             }
 
-            impl Tagged<'_> for $name {
-                fn of_type(tag: &str) -> Self {
-                    match tag {
-                        $($tag => Self::$variant(Object::blank()),)*
-                        _ => Self::Unknown($crate::Unknown::new(tag)),
-                    }
-                }
-            }
-
-            impl<'a> Object<'a> for $name {
-                fn blank() -> Self {
-                    Self::of_type("")
-                }
-
-                fn set<D: serde::Deserializer<'a>>(
-                    &mut self,
-                    name: &str,
-                    value: D,
-                    cx: &mut Context,
-                ) -> Result<(), D::Error> {
-                    match self {
-                        $(Self::$variant(known) => known.set(name, value, cx),)*
-                        Self::Unknown(unknown) => unknown.extra.set(name, value, cx),
-                    }
-                }
-
-                fn missing(&self) -> Option<&'static str> {
-                    match self {
-                        $(Self::$variant(known) => known.missing(),)*
-                        Self::Unknown(_) => None,
-                    }
-                }
-            }
-
             impl Members for $name {
                 fn members<S: MemberSink>(&self, _: bool, sink: &mut S) -> Result<(), S::Error> {
-                    sink.member("type", self.kind())?;
+                    sink.field("type", self.kind())?;
                     match self {
                         $(Self::$variant(known) => {
                             $(let known = $via(known);)?
@@ -237,7 +215,12 @@ macro_rules! tagged {
             }
         };
 
-        $crate::wire::object!($name, |de, cx| $crate::wire::read_tagged(de, cx, None));
+        $crate::wire::object!($name, |parser| {
+            $crate::wire::read_tagged(parser, || None, |tag, object, parser| match tag {
+                $($tag => $crate::wire::Object::from_members(object, parser).map($name::$variant),)*
+                _ => $crate::Unknown::read(tag, object, parser).map($name::Unknown),
+            })
+        });
     };
 }
 
@@ -284,11 +267,8 @@ macro_rules! names {
         }
 
         impl<'a> $crate::wire::Read<'a> for $name {
-            fn read<D: serde::Deserializer<'a>>(
-                de: D,
-                cx: &mut $crate::wire::Context,
-            ) -> Result<Self, D::Error> {
-                std::borrow::Cow::read(de, cx).map(|text| Self::from(&*text))
+            fn read(parser: &mut $crate::wire::Parser<'a>) -> $crate::wire::Result<Self> {
+                std::borrow::Cow::read(parser).map(|text| Self::from(&*text))
             }
         }
 
@@ -310,13 +290,12 @@ macro_rules! names {
 
 /// Makes a value of a type that has `Members`, given how to read it.
 macro_rules! object {
-    ($name:ident $(<$lifetime:lifetime>)?, |$de:ident, $cx:ident| $read:expr) => {
+    ($name:ident $(<$lifetime:lifetime>)?, $read:expr) => {
         impl<'a> $crate::wire::Read<'a> for $name $(<$lifetime>)? {
-            fn read<D: serde::Deserializer<'a>>(
-                $de: D,
-                $cx: &mut $crate::wire::Context,
-            ) -> Result<Self, D::Error> {
-                $read
+            #[inline]
+            fn read(parser: &mut $crate::wire::Parser<'a>) -> $crate::wire::Result<Self> {
+                let read: fn(&mut $crate::wire::Parser<'a>) -> _ = $read;
+                read(parser)
             }
         }
 
@@ -348,9 +327,7 @@ macro_rules! deserialize {
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(de: D) -> Result<Self, D::Error> {
                 let raw = $crate::json::raw_value(de)?;
-                let value = $crate::wire::parse_owned(raw.get(), |de, cx| {
-                    <$name as $crate::wire::Read>::read(de, cx).map($own)
-                });
+                let value = $crate::wire::from_json::<$name>(raw.get()).map($own);
                 value.map_err(serde::de::Error::custom)
             }
         }
@@ -361,13 +338,13 @@ macro_rules! deserialize {
 macro_rules! json_text {
     ($($name:ident),*) => {$(
         impl $name {
-            /// Reads JSON text, in one pass. Half of a surrogate pair in a text becomes U+FFFD.
+            /// Reads JSON text. Half of a surrogate pair in a text becomes U+FFFD.
             ///
             /// # Errors
             ///
             /// Fails on invalid JSON, and names a field that is missing or of the wrong type.
             pub fn from_json(text: &str) -> Result<Self, $crate::ParseError> {
-                $crate::wire::parse_owned(text, |de, cx| $crate::wire::Read::read(de, cx))
+                $crate::wire::from_json(text)
             }
 
             /// Writes compact JSON text, on one line.

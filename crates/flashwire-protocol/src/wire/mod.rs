@@ -1,28 +1,28 @@
 //! "Known fields plus the rest", written once for every type.
 //!
-//! Reading always runs on serde_json's reader over a `&str`, in one pass, so raw values can be
-//! borrowed. A type's public `Deserialize` first takes the text as a [`Json`](crate::Json), which
-//! is the only place that meets other deserializers.
+//! Reading always runs on the JSON core's reader. A type's public `Deserialize` first takes the
+//! value's text, which is the only place that meets a deserializer.
 
-mod context;
+mod budget;
 pub(crate) mod lenient;
 mod macros;
 mod parse_error;
+mod parser;
 mod presence;
 mod read;
 mod write;
 
-pub(crate) use context::{Context, Item};
+pub(crate) use budget::{Item, MemoryBudget};
+pub use flashwire_json::MAX_DEPTH;
 pub(crate) use macros::{deserialize, json_text, names, object, read_field, record, tagged};
 pub use parse_error::ParseError;
+pub(crate) use parser::{Parser, Result, from_json};
 pub(crate) use presence::{FieldForm, FieldPresence, Requirement};
 pub(crate) use read::{
-    BorrowedStr, Object, Read, Tagged, parse, parse_owned, read_nullable, read_object, read_seq,
-    read_tagged, read_vec, set_raw,
+    Object, OpenObject, Read, Record, read_array, read_nullable, read_number, read_object,
+    read_tagged,
 };
-pub(crate) use write::{
-    JsonWriter, MemberSink, Members, Write, is_plain, serialize_members, to_json,
-};
+pub(crate) use write::{JsonWriter, MemberSink, Members, Write, serialize_members, to_json};
 
 /// Makes room for one more item. A long list grows by a quarter, since doubling could take twice
 /// the memory that it needs.
@@ -31,6 +31,3 @@ pub(crate) fn reserve_gently<T>(items: &mut Vec<T>) {
         items.reserve_exact(items.len() / 4);
     }
 }
-
-/// The deepest nesting of arrays and objects that is read.
-pub const MAX_DEPTH: usize = 127;

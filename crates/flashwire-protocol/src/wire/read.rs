@@ -1,395 +1,253 @@
 //! JSON text to typed values.
 
 use std::borrow::Cow;
-use std::fmt;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Unexpected, Visitor};
-use serde_json::value::RawValue;
+use flashwire_json::{Kind, Reader};
 
-use super::{Context, Item, MAX_DEPTH, ParseError, reserve_gently};
-use crate::json::{Shape, replace_lone_surrogates};
+use super::{Item, Parser, Result, reserve_gently};
+use crate::Extra;
 
 /// A value that can be read from JSON text that lives for `'a`.
 pub(crate) trait Read<'a>: Sized {
-    fn read<D: Deserializer<'a>>(de: D, cx: &mut Context) -> Result<Self, D::Error>;
+    fn read(parser: &mut Parser<'a>) -> Result<Self>;
 }
 
-/// A JSON object that is filled in member by member.
+/// A value that is made from the members of an object.
 pub(crate) trait Object<'a>: Sized {
-    /// The object with no member read yet.
-    fn blank() -> Self;
+    fn from_members(object: OpenObject<'_>, parser: &mut Parser<'a>) -> Result<Self>;
+}
 
-    fn set<D: Deserializer<'a>>(
-        &mut self,
-        name: &str,
-        value: D,
-        cx: &mut Context,
-    ) -> Result<(), D::Error>;
+/// An object with known fields, each of which has a slot, and [`Extra`] for the rest.
+pub(crate) trait Record<'a> {
+    /// The fields' names on the wire, by slot.
+    const NAMES: &'static [&'static str];
 
-    /// A required member that has not been read.
-    fn missing(&self) -> Option<&'static str> {
-        None
+    /// Takes the next name and its colon if they are a field's, written as usual. Gives its slot.
+    fn take_name(json: &mut Reader<'a>) -> Option<usize>;
+
+    fn read_field(&mut self, slot: usize, parser: &mut Parser<'a>) -> Result<()>;
+
+    fn extra_mut(&mut self) -> &mut Extra;
+
+    /// A required field that has not been read.
+    fn missing(&self) -> Option<&'static str>;
+}
+
+/// An object that has been entered, and whose members are yet to be read.
+#[derive(Clone, Copy)]
+pub(crate) struct OpenObject<'t> {
+    has_more: bool,
+    /// Its `type`, if that has decided what it is read as.
+    tag: Option<&'t str>,
+}
+
+impl OpenObject<'_> {
+    /// Reads the members into the fields of `record`.
+    #[inline(always)]
+    pub(crate) fn fill<'a, R: Record<'a>>(
+        mut self,
+        record: &mut R,
+        parser: &mut Parser<'a>,
+    ) -> Result<()> {
+        while self.has_more {
+            let slot = match R::take_name(&mut parser.json) {
+                Some(slot) => Some(slot),
+                None => self.read_unless_named(R::NAMES, record.extra_mut(), parser)?,
+            };
+            if let Some(slot) = slot {
+                record.read_field(slot, parser).map_err(|error| error.in_member(R::NAMES[slot]))?;
+            }
+            self.has_more = parser.json.next_member()?;
+        }
+        parser.leave();
+        let missing = record.missing();
+        missing.map_or(Ok(()), |name| Err(parser.invalid(format_args!("missing field `{name}`"))))
+    }
+
+    /// Reads the members into `extra`, but for the one called `name`, which `read` reads.
+    #[inline(always)]
+    pub(crate) fn fill_extra<'a>(
+        mut self,
+        name: Option<&str>,
+        mut read: impl FnMut(&mut Parser<'a>) -> Result<()>,
+        parser: &mut Parser<'a>,
+    ) -> Result<Extra> {
+        let mut extra = Extra::new();
+        while self.has_more {
+            if self.read_unless_named(name.as_slice(), &mut extra, parser)?.is_some() {
+                read(parser).map_err(|error| error.in_member(name.unwrap_or_default()))?;
+            }
+            self.has_more = parser.json.next_member()?;
+        }
+        parser.leave();
+        Ok(extra)
+    }
+
+    /// Reads a name, and gives its place in `names`. If it has none, this reads the value too.
+    fn read_unless_named(
+        self,
+        names: &[&str],
+        extra: &mut Extra,
+        parser: &mut Parser<'_>,
+    ) -> Result<Option<usize>> {
+        let name = parser.json.name()?;
+        let slot = names.iter().position(|known| *known == name);
+        match (slot, self.tag) {
+            (Some(_), _) => {}
+            (None, Some(tag)) if name == "type" => {
+                if read_type(parser)?.is_some_and(|again| again != tag) {
+                    return Err(parser.invalid("duplicate field `type`"));
+                }
+            }
+            (None, _) => {
+                extra.read_member(&name, parser).map_err(|error| error.in_member(&name))?
+            }
+        }
+        Ok(slot)
     }
 }
 
-/// An object whose `type` decides what its other members are.
-pub(crate) trait Tagged<'a>: Object<'a> {
-    fn of_type(tag: &str) -> Self;
+#[inline(always)]
+pub(crate) fn read_object<'a, T: Object<'a>>(parser: &mut Parser<'a>) -> Result<T> {
+    parser.enter(Kind::Object, "an object")?;
+    T::from_members(OpenObject { has_more: parser.json.first_member()?, tag: None }, parser)
 }
 
-/// Reads a whole document with `read`.
-pub(crate) fn parse<'a, T>(
-    text: &'a str,
-    cx: &mut Context,
-    read: impl FnOnce(&mut JsonDeserializer<'a>, &mut Context) -> serde_json::Result<T>,
-) -> Result<T, ParseError> {
-    let mut de = JsonDeserializer::from_str(text);
-    let value = read(&mut de, cx).and_then(|value| de.end().map(|()| value));
-    value.map_err(|error| match Shape::of(text).depth {
-        ..=MAX_DEPTH => cx.explain(&error),
-        _ => ParseError::too_deep(),
-    })
+/// Reads an object whose `type` decides what `read` makes of it. One without a `type` is of the
+/// `fallback` type, or an error.
+#[inline(always)]
+pub(crate) fn read_tagged<'a, T>(
+    parser: &mut Parser<'a>,
+    fallback: impl FnOnce() -> Option<Cow<'a, str>>,
+    read: impl FnOnce(&str, OpenObject<'_>, &mut Parser<'a>) -> Result<T>,
+) -> Result<T> {
+    parser.count(Item::TaggedObject)?;
+    parser.enter(Kind::Object, "an object with a `type`")?;
+    let mut has_more = parser.json.first_member()?;
+    let mut tag = None;
+    if has_more && parser.json.take(r#""type":"#) {
+        tag = read_type(parser)?;
+        has_more = parser.json.next_member()?;
+    } else if has_more {
+        tag = look_ahead_for_type(parser)?;
+    }
+    let tag = tag.or_else(fallback).ok_or_else(|| parser.invalid("missing field `type`"))?;
+    read(&tag, OpenObject { has_more, tag: Some(&tag) }, parser)
 }
 
-/// [`parse`] for a value that borrows nothing, and so can come from a mended copy of the text.
-///
-/// Languages whose strings are UTF-16 write half of a surrogate pair when they cut an emoji in two.
-pub(crate) fn parse_owned<T>(
-    text: &str,
-    read: impl Fn(&mut JsonDeserializer<'_>, &mut Context) -> serde_json::Result<T>,
-) -> Result<T, ParseError> {
-    parse(text, &mut Context::default(), &read).or_else(|error| {
-        parse(&replace_lone_surrogates(text).ok_or(error)?, &mut Context::default(), &read)
-    })
-}
-
-type JsonDeserializer<'a> = serde_json::Deserializer<serde_json::de::StrRead<'a>>;
-
-/// Refuses a string without quoting it. serde would quote all of it, at up to six times its size.
-macro_rules! refuse_strings {
-    () => {
-        fn visit_str<E: Error>(self, _: &str) -> Result<Self::Value, E> {
-            Err(E::invalid_type(Unexpected::Other("string"), &self))
+/// Skips members up to the `type`, and comes back. That is quicker than keeping them.
+fn look_ahead_for_type<'a>(parser: &mut Parser<'a>) -> Result<Option<Cow<'a, str>>> {
+    let start = parser.json.offset();
+    let tag = loop {
+        let name = parser.json.name()?;
+        if name == "type" {
+            break read_type(parser)?;
+        }
+        parser.json.skip().map_err(|error| super::ParseError::from(error).in_member(&name))?;
+        if !parser.json.next_member()? {
+            break None;
         }
     };
+    parser.json.seek(start);
+    Ok(tag)
 }
 
-pub(crate) fn read_object<'a, T: Object<'a>, D: Deserializer<'a>>(
-    de: D,
-    cx: &mut Context,
-) -> Result<T, D::Error> {
-    struct Untagged<'c, T>(&'c mut Context, PhantomData<T>);
-
-    impl<'a, T: Object<'a>> Visitor<'a> for Untagged<'_, T> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("an object")
-        }
-
-        refuse_strings!();
-
-        fn visit_map<A: MapAccess<'a>>(self, map: A) -> Result<T, A::Error> {
-            fill(T::blank(), map, self.0, None)
-        }
-    }
-
-    cx.nested(|cx| de.deserialize_any(Untagged(cx, PhantomData)))
+#[inline(always)]
+fn read_type<'a>(parser: &mut Parser<'a>) -> Result<Option<Cow<'a, str>>> {
+    read_nullable(parser).map_err(|error| error.in_member("type"))
 }
 
-/// Reads a tagged object. One without a `type` is of the `fallback` type, or an error.
-pub(crate) fn read_tagged<'a, T: Tagged<'a>, D: Deserializer<'a>>(
-    de: D,
-    cx: &mut Context,
-    fallback: Option<&str>,
-) -> Result<T, D::Error> {
-    struct ByType<'c, T>(&'c mut Context, Option<&'c str>, PhantomData<T>);
-
-    impl<'a, T: Tagged<'a>> Visitor<'a> for ByType<'_, T> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("an object with a `type`")
-        }
-
-        refuse_strings!();
-
-        fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<T, A::Error> {
-            let Self(cx, fallback, _) = self;
-            // Members that come before the `type` wait as slices of the text, uncopied.
-            let mut deferred = Vec::new();
-            let mut tag = None;
-            while let Some(name) = map.next_key_seed(BorrowedStr)? {
-                if name != "type" {
-                    if deferred.len() >= 64 {
-                        cx.count(Item::Other)?;
-                    }
-                    deferred.push((name, map.next_value::<&RawValue>()?));
-                    continue;
-                }
-                let read = map.next_value_seed(Nullable::<Cow<'a, str>>(cx, PhantomData));
-                tag = read.map_err(|error| cx.failed_in_member("type", error))?;
-                break;
-            }
-            let tag = tag.as_deref().or(fallback).ok_or_else(|| Error::missing_field("type"))?;
-            let mut object = T::of_type(tag);
-            for (name, value) in deferred {
-                set_raw(&mut object, &name, value.get(), cx).map_err(without_position)?;
-            }
-            fill(object, map, cx, Some(tag))
-        }
-    }
-
-    cx.count(Item::TaggedObject)?;
-    cx.nested(|cx| de.deserialize_any(ByType(cx, fallback, PhantomData)))
+/// Reads a value, or `None` for `null`.
+#[inline(always)]
+pub(crate) fn read_nullable<'a, T: Read<'a>>(parser: &mut Parser<'a>) -> Result<Option<T>> {
+    if parser.json.null() { Ok(None) } else { T::read(parser).map(Some) }
 }
 
-/// Sets one member of `object` from its JSON text.
-pub(crate) fn set_raw<'a>(
-    object: &mut impl Object<'a>,
-    name: &str,
-    value: &'a str,
-    cx: &mut Context,
-) -> serde_json::Result<()> {
-    let set = object.set(name, &mut JsonDeserializer::from_str(value), cx);
-    set.map_err(|error| cx.failed_in_member(name, error))
+/// Reads an array, and counts each element as an `item`.
+pub(crate) fn read_array<'a, T: Read<'a>>(parser: &mut Parser<'a>, item: Item) -> Result<Vec<T>> {
+    parser.enter(Kind::Array, "an array")?;
+    let mut items = Vec::new();
+    let mut has_more = parser.json.first_item()?;
+    while has_more {
+        parser.count(item)?;
+        reserve_gently(&mut items);
+        items.push(T::read(parser).map_err(|error| error.in_item(items.len()))?);
+        has_more = parser.json.next_item()?;
+    }
+    parser.leave();
+    Ok(items)
 }
 
-/// Drops a position that counts from a deferred member, so that the document's reader gives its own.
-fn without_position<E: Error>(error: serde_json::Error) -> E {
-    let text = error.to_string();
-    E::custom(text.rsplit_once(" at line ").map_or(&*text, |(problem, _)| problem))
-}
-
-pub(super) fn fill<'a, T: Object<'a>, A: MapAccess<'a>>(
-    mut object: T,
-    mut map: A,
-    cx: &mut Context,
-    tag: Option<&str>,
-) -> Result<T, A::Error> {
-    struct Member<'c, T>(&'c mut T, &'c str, &'c mut Context);
-
-    impl<'a, T: Object<'a>> DeserializeSeed<'a> for Member<'_, T> {
-        type Value = ();
-
-        fn deserialize<D: Deserializer<'a>>(self, de: D) -> Result<(), D::Error> {
-            self.0.set(self.1, de, self.2)
-        }
-    }
-
-    while let Some(name) = map.next_key_seed(BorrowedStr)? {
-        if let Some(tag) = tag
-            && name == "type"
-        {
-            if map.next_value_seed(BorrowedStr)? != tag {
-                return Err(Error::duplicate_field("type"));
-            }
-            continue;
-        }
-        let set = map.next_value_seed(Member(&mut object, &name, cx));
-        set.map_err(|error| cx.failed_in_member(&name, error))?;
-    }
-    object.missing().map_or(Ok(object), |name| Err(Error::missing_field(name)))
-}
-
-pub(crate) fn read_seq<'a, T: Read<'a>, A: SeqAccess<'a>>(
-    mut seq: A,
-    cx: &mut Context,
-    item: Item,
-) -> Result<Vec<T>, A::Error> {
-    struct Element<'c, T>(&'c mut Context, Item, PhantomData<T>);
-
-    impl<'a, T: Read<'a>> DeserializeSeed<'a> for Element<'_, T> {
-        type Value = T;
-
-        fn deserialize<D: Deserializer<'a>>(self, de: D) -> Result<T, D::Error> {
-            self.0.count(self.1)?;
-            T::read(de, self.0)
-        }
-    }
-
-    cx.nested(|cx| {
-        let mut items = Vec::new();
-        loop {
-            match seq.next_element_seed(Element(cx, item, PhantomData)) {
-                Ok(Some(item)) => {
-                    reserve_gently(&mut items);
-                    items.push(item);
-                }
-                Ok(None) => return Ok(items),
-                Err(error) => return Err(cx.failed_in(format_args!("[{}]", items.len()), error)),
-            }
-        }
-    })
-}
-
-pub(crate) fn read_nullable<'a, T: Read<'a>, D: Deserializer<'a>>(
-    de: D,
-    cx: &mut Context,
-) -> Result<Option<T>, D::Error> {
-    Nullable(cx, PhantomData).deserialize(de)
-}
-
-struct Nullable<'c, T>(&'c mut Context, PhantomData<T>);
-
-impl<'a, T: Read<'a>> DeserializeSeed<'a> for Nullable<'_, T> {
-    type Value = Option<T>;
-
-    fn deserialize<D: Deserializer<'a>>(self, de: D) -> Result<Option<T>, D::Error> {
-        de.deserialize_option(self)
-    }
-}
-
-impl<'a, T: Read<'a>> Visitor<'a> for Nullable<'_, T> {
-    type Value = Option<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value or null")
-    }
-
-    fn visit_none<E>(self) -> Result<Option<T>, E> {
-        Ok(None)
-    }
-
-    fn visit_some<D: Deserializer<'a>>(self, de: D) -> Result<Option<T>, D::Error> {
-        T::read(de, self.0).map(Some)
-    }
-}
-
-/// A string that is borrowed unless it has escapes.
-pub(crate) struct BorrowedStr;
-
-impl<'a> DeserializeSeed<'a> for BorrowedStr {
-    type Value = Cow<'a, str>;
-
-    fn deserialize<D: Deserializer<'a>>(self, de: D) -> Result<Self::Value, D::Error> {
-        de.deserialize_str(self)
-    }
-}
-
-impl<'a> Visitor<'a> for BorrowedStr {
-    type Value = Cow<'a, str>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Self::Value, E> {
-        Ok(Cow::Borrowed(text))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(Cow::Owned(text.to_owned()))
-    }
-}
-
-impl<'a> Read<'a> for Cow<'a, str> {
-    fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
-        BorrowedStr.deserialize(de)
+impl<'a, T: Read<'a>> Read<'a> for Vec<T> {
+    fn read(parser: &mut Parser<'a>) -> Result<Self> {
+        read_array(parser, Item::Other)
     }
 }
 
 impl<'a, T: Read<'a>> Read<'a> for Option<T> {
-    fn read<D: Deserializer<'a>>(de: D, cx: &mut Context) -> Result<Self, D::Error> {
-        T::read(de, cx).map(Some)
+    #[inline(always)]
+    fn read(parser: &mut Parser<'a>) -> Result<Self> {
+        T::read(parser).map(Some)
     }
 }
 
-impl<'a, T: Read<'a>> Read<'a> for Vec<T> {
-    fn read<D: Deserializer<'a>>(de: D, cx: &mut Context) -> Result<Self, D::Error> {
-        let items = read_vec(de, cx, Item::Other)?;
-        items.ok_or_else(|| Error::invalid_type(Unexpected::Unit, &"an array"))
+impl<'a> Read<'a> for Cow<'a, str> {
+    #[inline(always)]
+    fn read(parser: &mut Parser<'a>) -> Result<Self> {
+        parser.expect(Kind::String, "a string")?;
+        Ok(parser.json.string()?)
     }
 }
 
-/// Reads an array, or `null`.
-pub(crate) fn read_vec<'a, T: Read<'a>, D: Deserializer<'a>>(
-    de: D,
-    cx: &mut Context,
-    item: Item,
-) -> Result<Option<Vec<T>>, D::Error> {
-    struct Items<'c, T>(&'c mut Context, Item, PhantomData<T>);
-
-    impl<'a, T: Read<'a>> Visitor<'a> for Items<'_, T> {
-        type Value = Option<Vec<T>>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("an array")
-        }
-
-        refuse_strings!();
-
-        fn visit_unit<E>(self) -> Result<Self::Value, E> {
-            Ok(None)
-        }
-
-        fn visit_seq<A: SeqAccess<'a>>(self, seq: A) -> Result<Self::Value, A::Error> {
-            read_seq(seq, self.0, self.1).map(Some)
-        }
-    }
-
-    de.deserialize_any(Items(cx, item, PhantomData))
-}
-
-macro_rules! object_behind_pointer {
-    ($($pointer:ident: $get_mut:path),*) => {$(
-        impl<'a, T: Object<'a> + Clone> Object<'a> for $pointer<T> {
-            fn blank() -> Self {
-                Self::new(T::blank())
-            }
-
-            fn set<D: Deserializer<'a>>(
-                &mut self,
-                name: &str,
-                value: D,
-                cx: &mut Context,
-            ) -> Result<(), D::Error> {
-                T::set($get_mut(self), name, value, cx)
-            }
-
-            fn missing(&self) -> Option<&'static str> {
-                T::missing(self)
-            }
-        }
-    )*};
-}
-
-object_behind_pointer!(Arc: Arc::make_mut, Box: AsMut::as_mut);
-
-impl<'a> Read<'a> for String {
-    fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
-        Self::deserialize(de)
+impl Read<'_> for String {
+    #[inline]
+    fn read(parser: &mut Parser<'_>) -> Result<Self> {
+        Cow::read(parser).map(Cow::into_owned)
     }
 }
 
-impl<'a> Read<'a> for bool {
-    fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
-        let json = <&RawValue>::deserialize(de)?.get();
-        json.parse().map_err(|_| Error::custom("invalid type, expected true or false"))
+impl Read<'_> for bool {
+    fn read(parser: &mut Parser<'_>) -> Result<Self> {
+        parser.expect(Kind::Bool, "true or false")?;
+        Ok(parser.json.skip()? == "true")
     }
 }
 
-impl<'a> Read<'a> for u64 {
-    fn read<D: Deserializer<'a>>(de: D, _: &mut Context) -> Result<Self, D::Error> {
-        struct Whole;
+impl Read<'_> for u64 {
+    #[inline]
+    fn read(parser: &mut Parser<'_>) -> Result<Self> {
+        let integer = parser.json.small_integer();
+        integer.map_or_else(
+            || read_number(parser, "a whole number, 0 or more", |it| it.parse().ok()),
+            Ok,
+        )
+    }
+}
 
-        impl Visitor<'_> for Whole {
-            type Value = u64;
+/// Reads a number that `parse` takes the text of.
+pub(crate) fn read_number<T>(
+    parser: &mut Parser<'_>,
+    expected: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<T> {
+    let start = parser.json.offset();
+    parse(parser.json.skip()?).ok_or_else(|| {
+        parser.json.seek(start);
+        parser.wrong_type(expected)
+    })
+}
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a whole number, 0 or more")
-            }
+impl<'a, T: Object<'a>> Object<'a> for Arc<T> {
+    #[inline(always)]
+    fn from_members(object: OpenObject<'_>, parser: &mut Parser<'a>) -> Result<Self> {
+        T::from_members(object, parser).map(Self::new)
+    }
+}
 
-            refuse_strings!();
-
-            fn visit_u64<E>(self, number: u64) -> Result<u64, E> {
-                Ok(number)
-            }
-        }
-
-        de.deserialize_any(Whole)
+impl<'a, T: Object<'a>> Object<'a> for Box<T> {
+    #[inline(always)]
+    fn from_members(object: OpenObject<'_>, parser: &mut Parser<'a>) -> Result<Self> {
+        T::from_members(object, parser).map(Self::new)
     }
 }

@@ -5,14 +5,14 @@ use std::convert::Infallible;
 use std::fmt::{Display, Write as _};
 use std::sync::Arc;
 
-use memchr::memchr2;
+use flashwire_json::write_string;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::Data;
 
 /// A value that can write the same JSON as its `Serialize` does, directly.
 ///
-/// Writing directly escapes strings a word at a time, and lets media stay out of the text.
+/// Writing directly escapes strings with vector instructions, and lets media stay out of the text.
 pub(crate) trait Write: Serialize {
     fn write(&self, out: &mut JsonWriter);
 }
@@ -28,6 +28,12 @@ pub(crate) trait MemberSink {
     type Error;
 
     fn member<T: Write + ?Sized>(&mut self, name: &str, value: &T) -> Result<(), Self::Error>;
+
+    /// [`member`](Self::member) for a name that needs no escape.
+    #[inline(always)]
+    fn field<T: Write + ?Sized>(&mut self, name: &str, value: &T) -> Result<(), Self::Error> {
+        self.member(name, value)
+    }
 }
 
 pub(crate) fn to_json(value: &impl Write) -> String {
@@ -93,67 +99,23 @@ impl MemberSink for JsonWriter {
         self.text.push(',');
         Ok(())
     }
+
+    #[inline(always)]
+    fn field<T: Write + ?Sized>(&mut self, name: &str, value: &T) -> Result<(), Infallible> {
+        self.text.reserve(name.len() + 3);
+        self.text.push('"');
+        self.text.push_str(name);
+        self.text.push_str("\":");
+        value.write(self);
+        self.text.push(',');
+        Ok(())
+    }
 }
 
 impl Write for str {
     fn write(&self, out: &mut JsonWriter) {
-        out.text.reserve(self.len() + 2);
-        out.text.push('"');
-        let mut rest = self;
-        loop {
-            let (plain, special) = rest.split_at(plain_len(rest.as_bytes()));
-            out.text.push_str(plain);
-            let letter = match special.as_bytes().first() {
-                None => return out.text.push('"'),
-                Some(b'\n') => 'n',
-                Some(b'"') => '"',
-                Some(b'\\') => '\\',
-                Some(b'\t') => 't',
-                Some(b'\r') => 'r',
-                Some(0x08) => 'b',
-                Some(0x0c) => 'f',
-                Some(_) => 'u',
-            };
-            out.text.push('\\');
-            out.text.push(letter);
-            if letter == 'u' {
-                out.display(format_args!("{:04x}", special.as_bytes()[0]));
-            }
-            rest = &special[1..];
-        }
+        write_string(self, &mut out.text);
     }
-}
-
-/// Whether a long text needs no escape.
-pub(crate) fn is_plain(text: &str) -> bool {
-    // A block stays in the cache for both looks, and both use vector instructions.
-    text.as_bytes().chunks(8192).all(|block| {
-        memchr2(b'"', b'\\', block).is_none()
-            && block.iter().fold(u8::MAX, |a, &b| a.min(b)) >= 0x20
-    })
-}
-
-/// How many bytes come before the first quote, backslash or control character.
-#[inline]
-fn plain_len(bytes: &[u8]) -> usize {
-    const fn each(byte: u8) -> u64 {
-        u64::from_le_bytes([byte; 8])
-    }
-
-    let (words, rest) = bytes.as_chunks::<8>();
-    for (at, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        // A subtraction borrows, and so sets a byte's top bit, first at the lowest byte that matches.
-        let control = word.wrapping_sub(each(0x20));
-        let quote = (word ^ each(b'"')).wrapping_sub(each(1));
-        let backslash = (word ^ each(b'\\')).wrapping_sub(each(1));
-        let found = (control | quote | backslash) & !word & each(0x80);
-        if found != 0 {
-            return at * 8 + found.trailing_zeros() as usize / 8;
-        }
-    }
-    let plain = rest.iter().take_while(|byte| !matches!(byte, ..0x20 | b'"' | b'\\')).count();
-    words.len() * 8 + plain
 }
 
 impl Write for String {

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use flashwire_protocol::internal::read_escaped_event;
+use flashwire_protocol::internal::read_event;
 use flashwire_protocol::{Delta, ErrorKind, Event, Message, Usage};
 
 use crate::value;
@@ -49,8 +49,9 @@ fn a_failure_is_an_error_event_whatever_its_type_says() {
 
 #[test]
 fn a_frames_name_only_stands_in_for_a_missing_type() {
-    let kind =
-        |name, data| read_escaped_event(Some(name), data, 0, 0).unwrap().value.kind().to_owned();
+    let kind = |name: &str, data: &str| {
+        read_event(name.as_bytes(), data.as_bytes(), 0, 0).unwrap().0.kind().to_owned()
+    };
     assert_eq!(kind("message_stop", "{}"), "message_stop");
     assert_eq!(kind("error", r#"{"type":"ping"}"#), "ping");
     assert_eq!(kind("error", r#"{"message":"busy"}"#), "error");
@@ -69,14 +70,12 @@ fn text_that_comes_in_a_start_is_not_missed() {
 }
 
 #[test]
-fn delta_text_borrows() {
-    let data = r#"{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"a\ud83e"}}"#;
-    let Event::BlockDelta(event) = read_escaped_event(None, data, 0, 0).unwrap().value else {
-        panic!()
-    };
-    assert!(
-        matches!(event.delta, Delta::Text(piece) if matches!(piece.text, Cow::Borrowed(r"a\ud83e")))
-    );
+fn delta_text_borrows_and_must_be_whole() {
+    let data =
+        r#"{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"é"}}"#;
+    let Event::BlockDelta(event) = Event::from_json(data).unwrap() else { panic!() };
+    assert!(matches!(event.delta, Delta::Text(piece) if matches!(piece.text, Cow::Borrowed("é"))));
+    assert!(Event::from_json(&data.replace('é', r"\ud83e")).is_err());
 }
 
 #[test]

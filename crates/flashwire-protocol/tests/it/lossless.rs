@@ -95,8 +95,13 @@ fn an_added_member_never_repeats_a_key() {
 #[test]
 fn a_wrong_field_is_named() {
     let cases = [
-        (r#"{"type":"text","text":7}"#, "`content[0].text`: invalid type: integer"),
-        (r#"{"text":7,"type":"text"}"#, "`content[0].text`: invalid type: integer"),
+        (r#"{"type":"text","text":7}"#, "`content[0].text`: invalid type: number"),
+        (r#"{"text":7,"type":"text"}"#, "`content[0].text`: invalid type: number"),
+        (r#"{"type":"text","cache_control":1.5}"#, "`content[0].cache_control`: invalid type"),
+        (
+            "{\"type\":\"text\",\n \"text\":\"\\x\"}",
+            "`content[0].text`: an invalid escape in a string at line 2 column 10",
+        ),
         (r#"{"type":7}"#, "`content[0].type`: invalid type"),
         (r#"{"text":"a"}"#, "`content[0]`: missing field `type`"),
         (r#"{"type":"text","type":"image"}"#, "`content[0]`: duplicate field `type`"),

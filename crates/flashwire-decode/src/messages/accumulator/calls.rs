@@ -1,9 +1,8 @@
 //! Deciding, once a message has ended, which of its calls can be run.
 
-use flashwire_protocol::internal::replace_lone_surrogates;
-use flashwire_protocol::{Block, Json, JsonRef, ParseError};
+use flashwire_json::{Reader, replace_strings};
+use flashwire_protocol::{Block, Json, JsonRef, ParseError, internal};
 
-use super::repair::escape_raw_whitespace;
 use crate::messages::anomaly::{Anomalies, Anomaly};
 
 /// What is known about whether all of a call's input came.
@@ -22,10 +21,8 @@ pub(in crate::messages) struct CallStart<'a>(pub(in crate::messages) &'a Block);
 
 impl<'a> CallStart<'a> {
     pub(in crate::messages) fn id_and_name(&self) -> (String, String) {
-        let member = |name| {
-            let string = self.0.extra().get(name).filter(|it| it.as_str().starts_with('"'));
-            string.and_then(|string| string.deserialize_into().ok()).unwrap_or_default()
-        };
+        let member =
+            |name| self.0.extra().get(name).map_or(String::new(), |it| text_in(it.as_str()));
         match self.0 {
             Block::ToolUse(call) | Block::ServerToolUse(call) => {
                 (call.id.clone(), call.name.clone())
@@ -106,7 +103,7 @@ fn read_input(raw: &str, block: usize, notes: &mut Anomalies) -> Result<Option<J
     let mut mends = Vec::new();
     let mut input = parse_leniently(raw, block, &mut mends)?;
     if input.as_str().starts_with('"') {
-        let inner: String = input.deserialize_into().unwrap_or_default();
+        let inner = text_in(input.as_str());
         drop(input);
         input = parse_leniently(&inner, block, &mut mends)?;
         mends.push(Anomaly::ToolInputAsString { block });
@@ -119,13 +116,32 @@ fn read_input(raw: &str, block: usize, notes: &mut Anomalies) -> Result<Option<J
 }
 
 fn parse_leniently(raw: &str, block: usize, mends: &mut Vec<Anomaly>) -> Result<Json, ParseError> {
-    let mended = replace_lone_surrogates(raw);
-    if mended.is_some() {
+    let (input, has_lone_surrogate) = internal::read_input(raw).or_else(|error| {
+        mends.push(Anomaly::RawWhitespaceInToolInput { block });
+        internal::read_input(&replace_strings(raw, escape_raw_whitespace).ok_or(error)?)
+    })?;
+    if has_lone_surrogate {
         mends.push(Anomaly::LoneSurrogate);
     }
-    let text = mended.as_deref().unwrap_or(raw);
-    text.parse().or_else(|error| {
-        mends.push(Anomaly::RawWhitespaceInToolInput { block });
-        Json::try_from(escape_raw_whitespace(text).ok_or(error)?)
-    })
+    Ok(input)
+}
+
+/// The one mend that tool input gets, which does not change what a string says.
+fn escape_raw_whitespace(string: &str) -> Option<String> {
+    let mut mended = String::new();
+    let mut is_escaped = false;
+    for char in string.chars() {
+        if matches!(char, '\n' | '\r' | '\t') && !is_escaped {
+            mended.extend(char.escape_default());
+        } else {
+            mended.push(char);
+        }
+        is_escaped = char == '\\' && !is_escaped;
+    }
+    (mended.len() != string.len()).then_some(mended)
+}
+
+/// The text of a JSON string. Any other value has none.
+fn text_in(json: &str) -> String {
+    Reader::new(json).string().unwrap_or_default().into_owned()
 }

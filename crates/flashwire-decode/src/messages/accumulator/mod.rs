@@ -1,6 +1,5 @@
 pub(super) mod calls;
 mod draft;
-mod repair;
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -2,7 +2,6 @@
 
 use flashwire_protocol::{ApiError, internal::shows_work};
 use memchr::memchr;
-use serde::de::IgnoredAny;
 
 use super::layout::range_in;
 use crate::{
@@ -44,15 +43,6 @@ pub(super) fn unread_shows_work(bytes: &[u8]) -> bool {
     let json = json.utf8_chunks().next().map_or("", |start| start.valid());
     let is_field = |name: &[u8]| fields.trim_ascii_start().starts_with(name);
     is_field(b"event: content_block_") || is_field(b"event:content_block_") || shows_work(json)
-}
-
-/// Whether `json` is the start of a value, but not all of it.
-pub(super) fn is_cut_short(json: &[u8]) -> bool {
-    // After `-`, `1.` or `1e`, serde_json calls the end of its input an invalid number.
-    let ends_in_number = matches!(json.last(), Some(b'-' | b'+' | b'.' | b'e' | b'E'));
-    let is_eof =
-        |json: &[u8]| serde_json::from_slice::<IgnoredAny>(json).is_err_and(|e| e.is_eof());
-    is_eof(json) || (ends_in_number && is_eof(&[json, b"0"].concat()))
 }
 
 /// The start of what an event stream would not hold, kept in case no message ever begins.

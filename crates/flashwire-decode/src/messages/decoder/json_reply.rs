@@ -1,23 +1,17 @@
 //! A reply that came as one JSON message, handed out as the events that would have streamed it.
 
-use std::{collections::VecDeque, str, sync::Arc};
+use std::{collections::VecDeque, sync::Arc};
 
+use flashwire_json::{is_cut_short, to_str};
 use flashwire_protocol::internal::{
     BlockKind, block_events, closing_event, may_end_midway, opening_event, read_message,
-    replace_lone_surrogates, shows_work,
+    set_member, shows_work,
 };
 use flashwire_protocol::{ApiError, Event, Extra, Message, MessageStart};
-use serde_json::Value;
 
-use super::body::is_cut_short;
 use crate::{
     BOM,
-    messages::{
-        anomaly::{Anomalies, Anomaly},
-        error::Error,
-        limits::Limits,
-        state::is_openai,
-    },
+    messages::{anomaly::Anomalies, error::Error, limits::Limits, state::is_openai},
 };
 
 #[derive(Debug)]
@@ -34,37 +28,27 @@ impl JsonReply {
     /// Reads a whole body.
     pub(super) fn read(body: &[u8], limits: Limits, notes: &mut Anomalies) -> Result<Self, Error> {
         let body = body.strip_prefix(BOM).unwrap_or(body).trim_ascii();
-        let unreadable = |error: Error| {
+        let read = read_message(body, limits.blocks);
+        let mut failure = None;
+        if !read.as_ref().is_ok_and(|(message, _)| is_plainly_good(message)) {
+            let text = to_str(body).unwrap_or_default();
+            failure = ApiError::in_body(text);
+            match (&read, &failure) {
+                (Ok(_), Some(_)) if shows_work(text) => {}
+                (_, Some(failure)) => return Err(Error::reported(failure.clone())),
+                (Ok((message, _)), None) => check_is_message(message, body)?,
+                (Err(_), None) => {}
+            }
+        }
+        let (message, findings) = read.map_err(|error| {
             if is_cut_short(body) {
                 return Error::truncated("the reply ended in the middle of its JSON");
             }
-            error.quoting(body)
-        };
-        let text = str::from_utf8(body);
-        let text = text.map_err(|_| unreadable(Error::malformed("the reply is not UTF-8")))?;
-        let mended = replace_lone_surrogates(text);
-        if mended.is_some() {
-            notes.note(Anomaly::LoneSurrogate);
-        }
-        let text = mended.as_deref().unwrap_or(text);
-
-        let parsed = read_message(text, limits.blocks);
-        let is_good = parsed.as_ref().is_ok_and(|parsed| is_plainly_good(&parsed.value));
-        let failure = if is_good { None } else { ApiError::in_body(text) };
-        let parsed = match (parsed, &failure) {
-            (Ok(parsed), Some(_)) if shows_work(text) => parsed,
-            (_, Some(failure)) => return Err(Error::reported(failure.clone())),
-            (Err(error), None) => return Err(unreadable(Error::unreadable("the reply", &error))),
-            (Ok(parsed), None) => {
-                check_is_message(&parsed.value, body)?;
-                parsed
-            }
-        };
-        if parsed.has_odd_counter {
-            notes.note(Anomaly::OddCounter);
-        }
+            Error::unreadable("the reply", &error).quoting(body)
+        })?;
+        notes.note_findings(&findings);
         let mut whole = MessageStart::default();
-        whole.message = parsed.value;
+        whole.message = message;
         Ok(Self { whole: Arc::new(whole), failure, part: 0 })
     }
 
@@ -85,7 +69,7 @@ impl JsonReply {
                 && BlockKind::of(block) == Some(BlockKind::Call)
                 && let Some(Event::BlockStop(stop)) = events.back_mut()
             {
-                stop.extra.insert("incomplete", Value::Bool(true));
+                set_member(&mut stop.extra, "incomplete", "true");
             }
         } else if self.part == count + 1 {
             let last = self.failure.take().map_or(Event::MessageStop(Extra::new()), Event::Error);

@@ -13,13 +13,14 @@ use memchr::memmem;
 use self::{
     body::{Format, NonSseText, find_bare_error, unread_shows_work},
     json_reply::JsonReply,
+    layout::{Layout, Members},
     parser::EventParser,
 };
 use super::{
     anomaly::Anomaly,
     error::Error,
     limits::Limits,
-    state::ReplyState,
+    state::{ReplyState, says_something},
     target::{DeltaTarget, text_of, with_text},
 };
 use crate::sse;
@@ -191,6 +192,10 @@ impl Decoder {
     pub fn is_progress(&self) -> bool {
         match self.current {
             Current::Matched(_) | Current::Piece(_) => !self.parser.text.is_empty(),
+            Current::WithMembers { .. } => {
+                !self.parser.text.is_empty()
+                    || self.members().is_some_and(|members| says_something(&members.of_delta))
+            }
             Current::Event(_) => !self.parser.was_idle,
             Current::None | Current::Filler => false,
         }
@@ -280,11 +285,13 @@ impl Decoder {
         self.json_reply.as_ref().map(|reply| &reply.whole)
     }
 
-    /// The current event, if it is an index and a string and nothing more.
+    /// The current event, if it is a delta whose string is at hand.
     #[inline(always)]
     pub(super) fn piece(&self) -> Option<(DeltaTarget, &str)> {
         match self.current {
-            Current::Matched(target) | Current::Piece(target) => Some((target, &self.parser.text)),
+            Current::Matched(target)
+            | Current::Piece(target)
+            | Current::WithMembers { target, .. } => Some((target, &self.parser.text)),
             _ => None,
         }
     }
@@ -301,7 +308,9 @@ impl Decoder {
     /// The current event's data, if it came in a frame of its own.
     pub(super) fn data(&self) -> Option<&[u8]> {
         match self.current {
-            Current::Matched(_) => Some(self.parser.layouts.latest()?.data_of(self.raw())),
+            Current::Matched(_) | Current::WithMembers { is_whole_frame: true, .. } => {
+                Some(self.parser.layouts.latest()?.data_of(self.raw()))
+            }
             Current::None | Current::Filler => None,
             _ if self.parser.ready.is_empty() => self.frames.frame().data_bytes(),
             _ => None,
@@ -327,11 +336,11 @@ impl Decoder {
             self.current = Current::None;
             return Some(false);
         };
-        let layout = self.parser.layouts.latest()?;
+        let layout = self.parser.layouts.latest_mut()?;
         let len = layout.match_frame(bytes, &mut self.parser.text)?;
         let ends_in_cr = bytes[len - 1] == b'\r';
         self.frames.accept(len, ends_in_cr);
-        self.current = Current::Matched(layout.target);
+        self.current = Current::of_layout(layout, true);
         Some(true)
     }
 
@@ -349,7 +358,7 @@ impl Decoder {
                 break;
             }
         }
-        self.fast = matches!(self.current, Current::Piece(_) | Current::None)
+        self.fast = (self.piece().is_some() || matches!(self.current, Current::None))
             && !self.is_ended
             && self.parser.surrogates.len() == 0
             && self
@@ -398,7 +407,7 @@ impl Decoder {
         if frame.data_bytes().is_none() && !self.parser.state.has_begun() {
             self.non_sse.observe(&frame, cut);
         }
-        Ok(self.parser.read(&frame, cut)?.map_or(Current::Filler, Current::Piece))
+        self.parser.read(&frame, cut)
     }
 
     fn read_json(&mut self) -> Result<Current, Error> {
@@ -423,10 +432,17 @@ impl Decoder {
         if self.unframed.is_empty() { Current::None } else { Current::Filler }
     }
 
+    fn members(&self) -> Option<&Members> {
+        self.parser.layouts.latest()?.members()
+    }
+
     #[inline(never)]
     fn rare_event(&self) -> Event<'_> {
-        match &self.current {
-            Current::Event(event) => {
+        match (&self.current, self.members()) {
+            (Current::WithMembers { target, .. }, Some(members)) => {
+                members.event(*target, &self.parser.text)
+            }
+            (Current::Event(event), _) => {
                 let text = text_of(event);
                 text.map_or_else(|| event.clone(), |text| with_text(event, text))
             }
@@ -451,5 +467,22 @@ enum Current {
     Matched(DeltaTarget),
     /// A plain delta whose frame was split into fields.
     Piece(DeltaTarget),
+    /// A delta with unknown members, which the latest layout holds.
+    WithMembers {
+        target: DeltaTarget,
+        is_whole_frame: bool,
+    },
     Event(Event<'static>),
+}
+
+impl Current {
+    /// The delta that `layout` has just matched.
+    #[inline(always)]
+    fn of_layout(layout: &Layout, is_whole_frame: bool) -> Self {
+        match layout.members() {
+            Some(_) => Self::WithMembers { target: layout.target, is_whole_frame },
+            None if is_whole_frame => Self::Matched(layout.target),
+            None => Self::Piece(layout.target),
+        }
+    }
 }

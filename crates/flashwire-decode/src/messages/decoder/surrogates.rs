@@ -1,18 +1,13 @@
 use std::collections::BTreeMap;
 
+use flashwire_json::Unescaper;
 use flashwire_protocol::Event;
 
-use crate::{
-    messages::{
-        error::Error,
-        target::{DeltaTarget, Field},
-    },
-    unescape::Unescaper,
-};
+use crate::messages::target::{DeltaTarget, Field};
 
 /// The high surrogates that ended a delta, and wait for the next delta of the same block.
 #[derive(Debug, Default)]
-pub(super) struct PendingSurrogates(BTreeMap<DeltaTarget, u16>);
+pub(super) struct PendingSurrogates(BTreeMap<DeltaTarget, Unescaper>);
 
 impl PendingSurrogates {
     #[inline]
@@ -24,22 +19,21 @@ impl PendingSurrogates {
     pub(super) fn unescape(
         &mut self,
         target: DeltaTarget,
-        escaped: &str,
+        string: &[u8],
         text: &mut String,
-    ) -> Result<bool, Error> {
-        let mut unescaper = Unescaper::default();
-        unescaper.high = self.0.remove(&target);
+    ) -> bool {
+        let mut unescaper = self.0.remove(&target).unwrap_or_default();
         text.clear();
         text.reserve(256);
-        // The general parser has checked that the string does not end inside an escape.
-        unescaper
-            .run(escaped.as_bytes(), 0, text)
-            .map_err(|invalid| Error::malformed(format_args!("a delta has {}", invalid.fault)))?;
+        let read = unescaper.run(string, 0, text);
+        debug_assert!(read.is_ok(), "the general parser has checked the string");
         if target.field == Field::Signature {
             unescaper.flush(text);
         }
-        self.0.extend(unescaper.high.map(|high| (target, high)));
-        Ok(unescaper.replaced)
+        if unescaper.is_waiting() {
+            self.0.insert(target, unescaper);
+        }
+        unescaper.has_replaced()
     }
 
     /// Gives up on the surrogates that cannot be paired after `event`, and returns their targets.

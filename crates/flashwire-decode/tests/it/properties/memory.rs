@@ -4,7 +4,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use flashwire_decode::{Decoder, MessageDecoder, Meter};
+use flashwire_decode::{Decoder, MessageDecoder, Meter, ToolWatcher};
 use flashwire_protocol::ApiError;
 
 /// What blocks and citations can add, if they are as small and as many as the limits allow.
@@ -21,14 +21,6 @@ pub fn stays_within_ten_times(wire: &[u8]) -> usize {
         }
         let _ = decoder.finish().map(|decoded| decoded.message.usage.total_tokens());
     });
-    let watching = peak(|| {
-        let mut decoder = Decoder::new();
-        decoder.push_slice(wire);
-        decoder.end();
-        while let Ok(true) = decoder.advance() {
-            let _ = decoder.event().text();
-        }
-    });
     let metering = peak(|| {
         let mut meter = Meter::new();
         let _ = meter.push_slice(wire);
@@ -37,11 +29,28 @@ pub fn stays_within_ten_times(wire: &[u8]) -> usize {
     let text = str::from_utf8(wire).unwrap_or_default();
     let classifying = peak(|| drop(ApiError::new(Some(500), text)));
 
-    let peaks = [building, watching, metering, classifying];
+    let peaks = [building, watching(wire), metering, classifying];
     let most = 10 * wire.len() + CONSTANT;
     let start = String::from_utf8_lossy(&wire[..wire.len().min(300)]);
     assert!(peaks.iter().all(|peak| *peak <= most), "{peaks:?} for {} bytes: {start}", wire.len());
     peaks.into_iter().fold(0, usize::max)
+}
+
+/// The peak of taking each event, and following the input of its calls.
+pub fn watching(wire: &[u8]) -> usize {
+    peak(|| {
+        let (mut decoder, mut watcher) = (Decoder::new(), ToolWatcher::new());
+        for chunk in wire.chunks(16 << 10).map(Some).chain([None]) {
+            match chunk {
+                Some(chunk) => decoder.push_slice(chunk),
+                None => decoder.end(),
+            }
+            while let Ok(true) = decoder.advance() {
+                let event = decoder.event();
+                let _ = (event.text(), watcher.observe(&event));
+            }
+        }
+    })
 }
 
 /// The `template` with its part between two backquotes repeated, up to `len` bytes. A `^` in that

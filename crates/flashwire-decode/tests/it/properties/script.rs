@@ -18,6 +18,7 @@ fn stream(recipe: &[u8]) -> Vec<u8> {
                 let strings = if field.1 == "partial_json" { INPUTS } else { STRINGS };
                 let string: String = (0..recipe.byte() % 4).map(|_| recipe.pick(strings)).collect();
                 let delta = layout.replace("KIND", field.0).replace("KEY", field.1);
+                let delta = delta.replace('%', recipe.pick(VALUES));
                 delta.replace('~', recipe.pick(PADS)).replace('@', &string)
             }
             160..=215 => {
@@ -73,7 +74,7 @@ const FIELDS: &[(&str, &str)] = &[
     ("signature_delta", "signature"),
 ];
 
-/// `@` is the string, `#` the index and `~` padding.
+/// `@` is the string, `#` the index, `%` any value and `~` padding.
 const LAYOUTS: &[&str] = &[
     r#"{"type":"content_block_delta","index":#,"delta":{"type":"KIND","KEY":"@"}}"#,
     r#"{"type":"content_block_delta","index":#,"delta":{"type":"KIND","KEY":"@"}~}"#,
@@ -84,6 +85,10 @@ const LAYOUTS: &[&str] = &[
     r#"{"type":"content_block_delta","index":#,"delta":{"type":"KIND","KEY":"@","KEY":null}}"#,
     r#"{"type":"content_block_delta","index":7,"delta":{"type":"KIND","KEY":"@"},"index":#}"#,
     r#"{"type":"content_block_delta","index":#,"delta":{"type":"KIND","KEY":"@","x":"}"},"y":"@"}"#,
+    r#"{"n":%,"type":"content_block_delta","index":#,"delta":{"m":%,"type":"KIND","KEY":"@","n":%}~}"#,
+    r#"{"type":"content_block_delta","index":#,"delta":{"type":"KIND","KEY":"@"},"n":%,"n":7,"o":%~}"#,
+    r#"{"type":"content_block_delta","index":#,"delta":{"type":"KIND","KEY":"@"},"error":%}"#,
+    r#"{"type":"content_block_delta","delta":{"type":"KIND","n":%},"index":#,"delta":{"type":"KIND","KEY":"@","n":1}}"#,
     r#"{"index":#,"delta":{"type":"KIND","KEY":"@"}}"#,
     r#"{"type":"content_block_delta","delta":{"type":"KIND","KEY":"@"}}"#,
     "{\"type\":\"content_block_delta\",\n\"index\":#,\"delta\":{\"type\":\"KIND\",\"KEY\":\"@\"}\n~}",
@@ -97,6 +102,9 @@ const ENVELOPES: &[&str] = &[
     "data: $\n\n",
     ": note\nid: 1\ndata: $\nevent: other\n: note\n\n\n",
 ];
+
+const VALUES: &[&str] =
+    &["null", "0", "12", r#""""#, r#""pad""#, r#""\ud83e""#, r#" {"a": [1, "}"]}"#, "[1,\n2]"];
 
 const PADS: &[&str] = &["", " ", "       ", "\t", "                    "];
 
