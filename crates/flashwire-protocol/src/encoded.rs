@@ -39,6 +39,11 @@ impl Encoded {
         Self { parts: parts.into(), length }
     }
 
+    pub(crate) fn from_pieces(pieces: Vec<Bytes>) -> Self {
+        let length = pieces.iter().map(|piece| piece.len() as u64).sum();
+        Self { parts: pieces.into_iter().map(Part::Verbatim).collect(), length }
+    }
+
     /// The length of the body, in bytes.
     pub fn length(&self) -> u64 {
         self.length

@@ -14,6 +14,7 @@ pub mod internal;
 mod json;
 mod media;
 mod message;
+mod raw_request;
 mod replay;
 mod request;
 mod scrub;
@@ -37,6 +38,7 @@ pub use extra::Extra;
 pub use json::{Json, JsonRef};
 pub use media::{ContentSource, Data, Detail, FileSource, InlineSource, Media, Source, UrlSource};
 pub use message::{BaseResp, Message};
+pub use raw_request::RawRequest;
 pub use request::Request;
 pub use settings::{
     CacheControl, Effort, Metadata, Number, OutputConfig, OutputFormat, ThinkingConfig,

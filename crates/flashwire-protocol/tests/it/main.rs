@@ -7,6 +7,7 @@ mod events;
 mod extra;
 mod history;
 mod lossless;
+mod raw_request;
 mod round_trip;
 mod scrub;
 
