@@ -49,7 +49,7 @@ async fn keys_are_checked() {
 async fn a_bad_request_is_refused_with_its_cause_and_leaves_the_script() {
     let mock = Mock::builder().reply(Reply::text("kept")).start().unwrap();
     let cases = [
-        (b"{".to_vec(), "EOF"),
+        (b"{".to_vec(), "ends too soon"),
         (b"\xff".to_vec(), "utf-8"),
         (Request::new("m").to_json().into(), "messages"),
         (hello().temperature(2.5).to_json().into(), "temperature"),
