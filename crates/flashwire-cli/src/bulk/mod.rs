@@ -110,6 +110,17 @@ impl Bulk {
             (Some(Ok(progress)), _) if progress.is_complete() => return Ok(()),
             (Some(Err(error)), _) => return Err(report(&error, out)),
             (_, Some(Halt::Requested)) => say("error: interrupted. Run the same command to go on"),
+            (Some(Ok(progress)), Some(halt @ Halt::CostLimit(_)))
+                if !progress.total_usage.is_final() =>
+            {
+                say(format_args!(
+                    "error: stopped, {halt}, if each request without final counts cost as much as the \
+                 dearest. Raise --max-cost to go on"
+                ))
+            }
+            (_, Some(halt @ Halt::CostUnknown)) => {
+                say(format_args!("error: stopped, {halt}. Leave out --max-cost to go on"))
+            }
             (_, Some(halt @ Halt::CostLimit(_))) => {
                 say(format_args!("error: stopped, {halt}. Raise --max-cost to go on"))
             }

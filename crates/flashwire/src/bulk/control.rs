@@ -22,6 +22,8 @@ pub enum Halt {
     NoSuccess(Duration, Option<Error>),
     /// The cost has reached this [limit](super::Bulk::max_cost).
     CostLimit(f64),
+    /// There is a limit on cost, and the server's replies count no tokens.
+    CostUnknown,
 }
 
 impl fmt::Display for Halt {
@@ -37,6 +39,9 @@ impl fmt::Display for Halt {
                 error.iter().try_for_each(|error| write!(f, ": {error}"))
             }
             Self::CostLimit(limit) => write!(f, "the cost has reached its limit of {limit}"),
+            Self::CostUnknown => {
+                f.write_str("the server's replies count no tokens, so the cost cannot be limited")
+            }
         }
     }
 }

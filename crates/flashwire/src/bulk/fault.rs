@@ -46,6 +46,12 @@ impl Fault {
     }
 }
 
+/// Whether the API itself turned a request away with a 500 or the like. An outage does that, and so
+/// does an item that the server cannot digest.
+pub(super) fn is_server_error(error: &Error) -> bool {
+    error.kind() == ErrorKind::Server && !error.may_be_billed()
+}
+
 /// Leaves out words with digits, such as request ids and counts, which differ from item to item.
 fn gist(message: &str) -> u64 {
     let mut hasher = DefaultHasher::new();

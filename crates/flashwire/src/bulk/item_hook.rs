@@ -10,10 +10,10 @@ use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
-use super::Bulk;
 use super::control::{Halt, Trouble, lock};
-use super::fault::Fault;
-use super::policy::{Policy, Verdict};
+use super::fault::{Fault, is_server_error};
+use super::policy::{Failure, Policy, Verdict};
+use super::{Bulk, cost};
 use crate::{Attempt, Delivery, Error, ErrorKind, Hook, Usage};
 
 /// What a run and its items share.
@@ -43,6 +43,12 @@ impl Shared {
         Arc::strong_count(&self.places) - 1
     }
 
+    pub(super) fn check_cost(&self) {
+        if let Some(halt) = self.bulk.max_cost.as_ref().and_then(|limit| lock(limit).halt()) {
+            self.bulk.control.stop(halt);
+        }
+    }
+
     pub(super) fn give_place(&self) -> Place {
         let serial = Some(lock(&self.state).policy.start(Instant::now()));
         Place { serial, _counted: self.places.clone() }
@@ -70,7 +76,7 @@ impl State {
 }
 
 /// One of the places that the concurrency allows. An item holds it from its start until its result
-/// is taken, except while it rests, so that one which is always refused starves no other.
+/// is taken, except while one of its calls rests, so that one which is always refused starves no other.
 pub(super) struct Place {
     /// Of the attempt that it was given for, until that has ended.
     serial: Option<u64>,
@@ -79,25 +85,27 @@ pub(super) struct Place {
 
 pub(super) struct ItemHook {
     shared: Arc<Shared>,
-    number: u64,
     record: Mutex<Record>,
+    /// Held by the one of the item's calls that is asking for its place back.
+    asking: tokio::sync::Mutex<()>,
 }
 
 impl ItemHook {
-    pub(super) fn new(shared: &Arc<Shared>, number: u64) -> Self {
-        let record = Record { place: Some(shared.give_place()), ..Record::default() };
-        Self { shared: shared.clone(), number, record: Mutex::new(record) }
+    pub(super) fn new(shared: &Arc<Shared>, had_server_error: bool) -> Self {
+        let record =
+            Record { place: Some(shared.give_place()), had_server_error, ..Record::default() };
+        Self { shared: shared.clone(), record: Mutex::new(record), asking: Default::default() }
     }
 
     pub(super) fn take_record(&self) -> Record {
         std::mem::take(&mut lock(&self.record))
     }
 
-    fn judge(&self, serial: Option<u64>, error: &Error) -> Verdict {
-        let (control, fault) = (&self.shared.bulk.control, Fault::of(error));
+    fn judge(&self, serial: Option<u64>, failure: Failure, error: &Error) -> Verdict {
+        let (control, fault) = (&self.shared.bulk.control, failure.fault);
         let (active, now) = (self.shared.active(), Instant::now());
         let mut state = lock(&self.shared.state);
-        let verdict = state.policy.failed((serial, self.number), fault, active, now);
+        let verdict = state.policy.failed(serial, failure, active, now);
         state.last_error = Some(error.clone());
         match (verdict, fault) {
             (Verdict::Stop, Fault::Fatal | Fault::ProbablyFatal) => {
@@ -126,16 +134,25 @@ impl Hook for ItemHook {
         record.request_bytes = attempt.request_bytes;
         record.succeeded = attempt.error.is_none();
         if attempt.delivery().may_be_billed() {
-            let unknown = Usage::unknown();
-            let usage = attempt.usage.unwrap_or(&unknown);
-            record.usage += usage;
-            self.shared.bulk.spend(usage);
+            let usage = cost::billed(attempt.usage);
+            record.usage += &usage;
+            if let Some(limit) = &self.shared.bulk.max_cost {
+                lock(limit).add(&usage, record.succeeded);
+                self.shared.check_cost();
+            }
         }
         let serial = record.place.as_mut().and_then(|place| place.serial.take());
         match attempt.error {
             Some(error) if error.kind() == ErrorKind::Cancelled => {}
-            Some(error) => record.verdict = self.judge(serial, error),
+            Some(error) => {
+                let fault = Fault::of(error);
+                let is_repeat = record.last_fault.replace(fault) == Some(fault)
+                    || (record.had_server_error && is_server_error(error));
+                record.verdict = self.judge(serial, Failure { fault, is_repeat }, error);
+                record.stopped_the_run = record.verdict == Verdict::Stop && !error.may_be_billed();
+            }
             None => {
+                (record.last_fault, record.stopped_the_run) = (None, false);
                 let mut state = lock(&self.shared.state);
                 let was_paused = state.policy.is_paused();
                 state.policy.succeeded(serial);
@@ -157,6 +174,11 @@ impl Hook for ItemHook {
         Box::pin(async move {
             let _resting = Resting::begin(self);
             sleep(backoff).await;
+            // An item has one place, however many calls it makes at once.
+            let _asking = self.asking.lock().await;
+            if lock(&self.record).place.is_some() {
+                return;
+            }
             let (sender, receiver) = oneshot::channel();
             {
                 let mut state = lock(&self.shared.state);
@@ -189,7 +211,13 @@ pub(super) struct Record {
     pub(super) delivery: Option<Delivery>,
     /// The run stopped while the item waited to be sent.
     pub(super) was_cancelled: bool,
-    succeeded: bool,
+    /// Its last attempt cost nothing, and failed for a reason that stopped the run.
+    pub(super) stopped_the_run: bool,
+    /// Its last attempt got a whole reply.
+    pub(super) succeeded: bool,
+    last_fault: Option<Fault>,
+    /// In an earlier run.
+    had_server_error: bool,
     verdict: Verdict,
     request_bytes: u64,
 }

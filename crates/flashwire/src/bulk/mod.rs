@@ -5,6 +5,7 @@
 //! results without paying for any row twice, and a [`Report`] makes a table of those.
 
 mod control;
+mod cost;
 mod error;
 mod fault;
 mod item_hook;
@@ -25,12 +26,13 @@ use futures_util::StreamExt;
 
 use self::control::{Control, lock};
 pub use self::control::{Halt, Trouble};
+use self::cost::CostLimit;
 pub use self::error::JobError;
 pub use self::job::{Item, Job};
 pub use self::progress::Progress;
 pub use self::report::Report;
 use self::runner::Runner;
-use crate::{Client, Error, Pacer, Prices, Reply, Request, Usage};
+use crate::{Client, Error, Pacer, Prices, Reply, Request};
 
 /// Runs many items through one client.
 ///
@@ -42,9 +44,8 @@ pub struct Bulk {
     client: Client,
     concurrency: usize,
     patience: Duration,
-    max_cost: Option<(Prices, f64)>,
+    max_cost: Option<Arc<Mutex<CostLimit>>>,
     control: Arc<Control>,
-    spent: Arc<Mutex<Usage>>,
 }
 
 impl Bulk {
@@ -56,7 +57,6 @@ impl Bulk {
             patience: Duration::from_secs(15 * 60),
             max_cost: None,
             control: Arc::default(),
-            spent: Arc::default(),
         }
     }
 
@@ -75,9 +75,13 @@ impl Bulk {
 
     /// Stops once the cost at these `prices` has reached `limit`. The requests that are then in
     /// flight still finish, and are paid for.
+    ///
+    /// A request without final counts, such as one that broke off, is taken to cost what it
+    /// reported and as much again as the dearest with them. If the server counts nothing, the run
+    /// stops with [`Halt::CostUnknown`].
     #[must_use]
     pub fn max_cost(self, prices: Prices, limit: f64) -> Self {
-        Self { max_cost: Some((prices, limit)), ..self }
+        Self { max_cost: Some(Arc::new(CostLimit::new(prices, limit).into())), ..self }
     }
 
     /// Sends the requests in order, and gives each one's result as soon as it is there.
@@ -101,7 +105,7 @@ impl Bulk {
     ///
     /// Each item's requests must go through the client that `work` is given. A refused request
     /// waits and goes again by itself, so an item is never started over. Its error counts as
-    /// billed if any of its requests may have been.
+    /// billed if any of its requests may have been. A panic fails that item alone, with `misuse`.
     ///
     /// ```no_run
     /// # use flashwire::{Client, MINIMAX_M3_1_FLASH, Request, bulk::Bulk};
@@ -130,6 +134,7 @@ impl Bulk {
         Id: Send + 'static,
         T: Send + 'static,
     {
+        let items = items.map(|(id, item)| (id, item, false));
         Runner::new(self, items, work, false).map(|ended| (ended.id, ended.result))
     }
 
@@ -146,14 +151,5 @@ impl Bulk {
     /// What is holding it back, or was when it stopped.
     pub fn trouble(&self) -> Option<Trouble> {
         lock(&self.control.trouble).clone()
-    }
-
-    fn spend(&self, usage: &Usage) {
-        let Some((prices, limit)) = &self.max_cost else { return };
-        let mut spent = lock(&self.spent);
-        *spent += usage;
-        if prices.cost(&spent) >= *limit {
-            self.control.stop(Halt::CostLimit(*limit));
-        }
     }
 }

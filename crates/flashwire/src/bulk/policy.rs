@@ -2,7 +2,8 @@
 //!
 //! One failure says something about one item. Only a streak says something about the server: items
 //! that failed alike, with no success between them in the order in which they started. That order
-//! matters, because failures come back in milliseconds and answers in minutes.
+//! matters, because failures come back in milliseconds and answers in minutes. An item that
+//! fails in the same way again adds nothing, or the retries of a few bad items would make a streak.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -22,6 +23,8 @@ pub(super) struct Policy {
     /// The serial number of the first of them.
     first: u64,
     has_succeeded: bool,
+    /// The serial number of the last to start of the attempts that succeeded.
+    latest_success: Option<u64>,
     /// When the first failure that may pass came, since the last success.
     troubled_since: Option<Instant>,
     pause: Option<Pause>,
@@ -30,9 +33,19 @@ pub(super) struct Policy {
 impl Policy {
     /// `has_succeeded` tells of earlier runs of the same items.
     pub(super) fn new(concurrency: usize, patience: Duration, has_succeeded: bool) -> Self {
-        let (recent, first, troubled_since, pause) = Default::default();
+        let (recent, first, latest_success, troubled_since, pause) = Default::default();
         let places = concurrency as f64;
-        Self { concurrency, patience, places, recent, first, has_succeeded, troubled_since, pause }
+        Self {
+            concurrency,
+            patience,
+            places,
+            recent,
+            first,
+            has_succeeded,
+            latest_success,
+            troubled_since,
+            pause,
+        }
     }
 
     /// Whether another attempt may start while `active` are under way.
@@ -53,6 +66,7 @@ impl Policy {
     pub(super) fn succeeded(&mut self, serial: Option<u64>) {
         let (_, serial) = self.mark(serial, Mark::Other);
         self.has_succeeded = true;
+        self.latest_success = self.latest_success.max(Some(serial));
         self.places = (self.places + self.places.recip()).min(self.concurrency as f64);
         // An answer that was under way before the outage does not show that it is over.
         self.pause.take_if(|pause| serial >= pause.first_serial);
@@ -62,13 +76,13 @@ impl Policy {
     /// `active` attempts are under way, this one included.
     pub(super) fn failed(
         &mut self,
-        attempt: (Option<u64>, u64),
-        fault: Fault,
+        serial: Option<u64>,
+        failure: Failure,
         active: usize,
         now: Instant,
     ) -> Verdict {
-        let (serial, item) = attempt;
-        let (place, _) = self.mark(serial, Mark::Failed(item, fault));
+        let (fault, (place, serial)) = (failure.fault, self.mark(serial, Mark::Failed(failure)));
+        let is_over = self.latest_success > Some(serial);
         let (streak, first_serial) = self.streak(place, fault);
         if matches!(fault, Fault::TooFast | Fault::OutOfDescriptors | Fault::Passing) {
             self.troubled_since.get_or_insert(now);
@@ -83,7 +97,7 @@ impl Policy {
                 self.places = self.places.min(active.saturating_sub(1).max(1) as f64);
                 Verdict::Wait
             }
-            Fault::Passing if streak >= STREAK || self.is_paused() => {
+            Fault::Passing if (streak >= STREAK && !is_over) || self.is_paused() => {
                 let (next_probe, interval) = (now + FIRST_INTERVAL, FIRST_INTERVAL);
                 self.pause.get_or_insert(Pause { first_serial, next_probe, interval });
                 Verdict::Wait
@@ -124,25 +138,24 @@ impl Policy {
         (place, serial.unwrap_or(self.first + place as u64))
     }
 
-    /// How many different items around `place` failed alike, counting up to [`STREAK`], and the
-    /// serial number of the first.
+    /// How many different items around `place` failed alike, and the serial number of the first.
     fn streak(&self, place: usize, fault: Fault) -> (usize, u64) {
         let alike = |mark: &Mark| match mark {
-            Mark::Failed(item, other) if *other == fault => Some(*item),
+            Mark::Failed(failure) if failure.fault == fault => Some(*failure),
             _ => None,
         };
         let before = self.recent.range(..place).rev().take(MEMORY).map_while(alike).count();
-        let mut items = Vec::with_capacity(STREAK);
-        for item in self.recent.range(place - before..).map_while(alike) {
-            if !items.contains(&item) {
-                items.push(item);
-            }
-            if items.len() == STREAK {
-                break;
-            }
-        }
-        (items.len(), self.first + (place - before) as u64)
+        let streak = self.recent.range(place - before..).map_while(alike);
+        let items = streak.filter(|failure| !failure.is_repeat).take(STREAK).count();
+        (items, self.first + (place - before) as u64)
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Failure {
+    pub(super) fault: Fault,
+    /// The item's attempt before this one failed alike.
+    pub(super) is_repeat: bool,
 }
 
 /// What follows from a failed attempt.
@@ -161,7 +174,7 @@ pub(super) enum Verdict {
 #[derive(Debug)]
 enum Mark {
     UnderWay,
-    Failed(u64, Fault),
+    Failed(Failure),
     Other,
 }
 
@@ -199,6 +212,10 @@ mod tests {
         seconds: u64,
     }
 
+    fn first(fault: Fault) -> Failure {
+        Failure { fault, is_repeat: false }
+    }
+
     /// Runs 2,000 items, 8 at once, on a clock of 10 ms ticks. `server` gets an item and the
     /// second. A failure takes one tick and an answer 10 s, and no item is sent twice.
     fn simulate(mut server: impl FnMut(u64, u64) -> Option<Fault>) -> Tally {
@@ -207,15 +224,13 @@ mod tests {
         for tick in 0.. {
             let now = origin + Duration::from_millis(tick * 10);
             tally.seconds = tick / 100;
-            for (_, serial, item, fault) in
-                active.extract_if(.., |it: &mut (u64, _, _, _)| it.0 <= tick)
-            {
+            for (_, serial, fault) in active.extract_if(.., |it: &mut (u64, _, _)| it.0 <= tick) {
                 let Some(fault) = fault else {
                     policy.succeeded(Some(serial));
                     continue;
                 };
                 tally.failed += 1;
-                if policy.failed((Some(serial), item), fault, 8, now) == Verdict::Stop {
+                if policy.failed(Some(serial), first(fault), 8, now) == Verdict::Stop {
                     tally.stopped.get_or_insert((tally.seconds, false));
                 }
             }
@@ -226,7 +241,7 @@ mod tests {
             while goes_on(&tally) && policy.has_room(active.len(), now) {
                 let fault = server(tally.sent, tally.seconds);
                 let ends = tick + if fault.is_some() { 1 } else { 1000 };
-                active.push((ends, policy.start(now), tally.sent, fault));
+                active.push((ends, policy.start(now), fault));
                 tally.sent += 1;
             }
             if active.is_empty() && !goes_on(&tally) {
@@ -279,18 +294,30 @@ mod tests {
     }
 
     #[test]
-    fn one_item_that_fails_again_and_again_is_no_streak() {
+    fn items_that_fail_again_and_again_are_no_streak() {
         let (mut policy, now) = (Policy::new(8, PATIENCE, false), Instant::now());
         for _ in 0..1000 {
-            let serial = policy.start(now);
-            assert_eq!(policy.failed((Some(serial), 7), Fault::Passing, 1, now), Verdict::Fail);
+            let (serial, again) =
+                (policy.start(now), Failure { fault: Fault::Passing, is_repeat: true });
+            assert_eq!(policy.failed(Some(serial), again, 1, now), Verdict::Fail);
         }
+    }
+
+    #[test]
+    fn a_streak_that_a_later_success_has_overtaken_is_no_outage() {
+        let (mut policy, now) = (Policy::new(64, PATIENCE, false), Instant::now());
+        let slow: Vec<_> = (0..30).map(|_| policy.start(now)).collect();
+        policy.succeeded(None);
+        for serial in slow {
+            policy.failed(Some(serial), first(Fault::Passing), 1, now);
+        }
+        assert!(!policy.is_paused());
     }
 
     #[test]
     fn a_lack_of_descriptors_lowers_the_concurrency_and_successes_raise_it() {
         let (mut policy, now) = (Policy::new(100, PATIENCE, false), Instant::now());
-        assert_eq!(policy.failed((None, 0), Fault::OutOfDescriptors, 41, now), Verdict::Wait);
+        assert_eq!(policy.failed(None, first(Fault::OutOfDescriptors), 41, now), Verdict::Wait);
         assert!(policy.has_room(39, now) && !policy.has_room(40, now));
         (0..5000).for_each(|_| policy.succeeded(None));
         assert!(policy.has_room(99, now) && !policy.has_room(100, now));

@@ -33,10 +33,11 @@ impl Progress {
     }
 
     pub(super) fn count(&mut self, status: Status) {
-        *match status {
-            Status::Answered => &mut self.answered,
-            Status::Unanswered => &mut self.unanswered,
-            Status::Failed { .. } => &mut self.failed,
-        } += 1;
+        match status {
+            Status::Answered => self.answered += 1,
+            Status::Unanswered => self.unanswered += 1,
+            Status::Failed { .. } => self.failed += 1,
+            Status::Interrupted => {}
+        }
     }
 }

@@ -205,7 +205,7 @@ fn unwritable(cause: io::Error) -> JobError {
 fn joined(mut row: Row, id: String, line: Option<&Line<'_>>, report: &Report) -> Row {
     let usage = line.map(|line| line.usage.totals()).unwrap_or_default();
     let status = match line.map(|line| line.status) {
-        None => "pending",
+        None | Some(Status::Interrupted) => "pending",
         Some(Status::Answered) => "answered",
         Some(Status::Unanswered) => "unanswered",
         Some(Status::Failed { .. }) => "failed",

@@ -1,6 +1,7 @@
 //! Starting items as the policy allows, and handing out their results.
 
-use std::panic::resume_unwind;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -14,9 +15,10 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::Bulk;
 use super::control::{Halt, lock};
-use super::item_hook::{ItemHook, Shared};
+use super::fault::is_server_error;
+use super::item_hook::{ItemHook, Record, Shared};
 use super::policy::Policy;
-use crate::{Client, Error, Usage};
+use crate::{Client, Error, ErrorKind, Usage};
 
 /// Items run as tasks, so a slow reader stalls none of them. A place is filled only while this is
 /// polled, which is after the result that held it has been dealt with.
@@ -24,7 +26,6 @@ pub(super) struct Runner<S, W, Id, T> {
     shared: Arc<Shared>,
     items: Option<Pin<Box<S>>>,
     work: Box<W>,
-    taken: u64,
     tasks: JoinSet<(Id, Result<T, Error>, Arc<ItemHook>)>,
     /// New and rested items take turns. Only a new one can show whether the server fails
     /// everything or just those, so it is also the choice for a probe.
@@ -40,31 +41,62 @@ pub(super) struct Ended<Id, T> {
     pub(super) result: Result<T, Error>,
     /// The tokens of all its attempts.
     pub(super) usage: Usage,
+    pub(super) ending: Ending,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Ending {
+    /// With a result or a failure of its own.
+    Finished,
+    /// Its last reply came whole, and is no answer.
+    Unanswered,
     /// It has not failed, and has cost nothing: it was waiting for its turn when the run stopped.
-    pub(super) was_withheld: bool,
+    Withheld,
+    /// It has not failed, but the run stopped after some of its requests were paid for.
+    Interrupted,
+}
+
+impl Ending {
+    fn of(error: &Error, record: &Record, halt: Option<&Halt>) -> Self {
+        use ErrorKind::{ContentFilter, ContextOverflow, Truncated};
+
+        // These may be the cause of what looked like an outage, and the next run needs to know them.
+        let is_suspect = matches!(halt, Some(Halt::NoSuccess(..))) && is_server_error(error);
+        let is_cut = matches!(error.kind(), ContentFilter | ContextOverflow | Truncated);
+        if error.may_be_billed() && (record.was_cancelled || record.stopped_the_run) {
+            Self::Interrupted
+        } else if record.was_cancelled && !is_suspect {
+            Self::Withheld
+        } else if record.succeeded && is_cut && error.status().is_none() {
+            Self::Unanswered
+        } else {
+            Self::Finished
+        }
+    }
 }
 
 impl<S, W, Id, I, F, T> Runner<S, W, Id, T>
 where
-    S: Stream<Item = (Id, I)>,
+    S: Stream<Item = (Id, I, bool)>,
     W: FnMut(Client, I) -> F,
     F: Future<Output = Result<T, Error>> + Send + 'static,
     Id: Send + 'static,
     T: Send + 'static,
 {
-    /// `has_succeeded` tells of earlier runs of the same items.
+    /// Of earlier runs, `has_succeeded` tells whether any item did, and each item's flag whether it
+    /// met a [server error](is_server_error).
     pub(super) fn new(bulk: &Bulk, items: S, work: W, has_succeeded: bool) -> Self {
         let policy = Policy::new(bulk.concurrency, bulk.patience, has_succeeded);
+        let shared = Arc::new(Shared::new(bulk.clone(), policy));
         // The limit on cost may have been reached already.
-        bulk.spend(&Usage::default());
+        shared.check_cost();
         let control = bulk.control.clone();
         let halted: Pin<Box<dyn Future<Output = ()> + Send + Sync>> =
             Box::pin(async move { control.halted().await });
         Self {
-            shared: Arc::new(Shared::new(bulk.clone(), policy)),
+            shared,
             items: Some(Box::pin(items)),
             work: Box::new(work),
-            taken: 0,
             tasks: JoinSet::new(),
             prefers_new: true,
             timer: None,
@@ -100,19 +132,27 @@ where
     }
 
     fn start_new(&mut self, cx: &mut Context<'_>) -> bool {
-        let (id, item) = match self.items.as_mut().map(|items| items.as_mut().poll_next(cx)) {
-            Some(Poll::Ready(Some(next))) => next,
-            Some(Poll::Ready(None)) => {
-                self.items = None;
-                lock(&self.shared.state).has_more_items = false;
-                return false;
-            }
-            Some(Poll::Pending) | None => return false,
-        };
-        self.taken += 1;
-        let hook = Arc::new(ItemHook::new(&self.shared, self.taken));
+        let (id, item, had_server_error) =
+            match self.items.as_mut().map(|items| items.as_mut().poll_next(cx)) {
+                Some(Poll::Ready(Some(next))) => next,
+                Some(Poll::Ready(None)) => {
+                    self.items = None;
+                    lock(&self.shared.state).has_more_items = false;
+                    return false;
+                }
+                Some(Poll::Pending) | None => return false,
+            };
+        let hook = Arc::new(ItemHook::new(&self.shared, had_server_error));
         let client = self.shared.bulk.client.with(|options| options.hook(hook.clone()));
-        let mut task = Box::pin((self.work)(client, item).map(|result| (id, result, hook)));
+        // A panic fails one item, and must not take the paid results of the others with it.
+        let work = catch_unwind(AssertUnwindSafe(|| (self.work)(client, item)));
+        let mut task = Box::pin(async move {
+            let result = match work {
+                Ok(work) => AssertUnwindSafe(work).catch_unwind().await,
+                Err(panic) => Err(panic),
+            };
+            (id, result.unwrap_or_else(|panic| Err(panicked(&*panic))), hook)
+        });
         // Tasks begin in any order, so the call takes its place in the pacer's queue first.
         match unconstrained(&mut task).poll_unpin(cx) {
             Poll::Ready(ended) => self.tasks.spawn(async { ended }),
@@ -125,9 +165,6 @@ where
         let (id, mut result, hook) = loop {
             match self.tasks.poll_join_next(cx) {
                 Poll::Ready(Some(Ok(ended))) => break ended,
-                Poll::Ready(Some(Err(error))) if error.is_panic() => {
-                    resume_unwind(error.into_panic())
-                }
                 // The runtime is shutting down.
                 Poll::Ready(Some(Err(_))) => {}
                 Poll::Ready(None) | Poll::Pending => return None,
@@ -137,9 +174,11 @@ where
         if let Some(delivery) = record.delivery {
             result = result.map_err(|error| error.with_delivery(delivery));
         }
-        let was_withheld =
-            record.was_cancelled && result.as_ref().is_err_and(|error| !error.may_be_billed());
-        Some(Ended { id, result, usage: record.usage, was_withheld })
+        let ending = match &result {
+            Ok(_) => Ending::Finished,
+            Err(error) => Ending::of(error, &record, self.shared.bulk.halt().as_ref()),
+        };
+        Some(Ended { id, result, usage: record.usage, ending })
     }
 
     /// Stops the run if its patience is over, and otherwise asks to be woken for the next probe.
@@ -165,7 +204,7 @@ where
 
 impl<S, W, Id, I, F, T> Stream for Runner<S, W, Id, T>
 where
-    S: Stream<Item = (Id, I)>,
+    S: Stream<Item = (Id, I, bool)>,
     W: FnMut(Client, I) -> F,
     F: Future<Output = Result<T, Error>> + Send + 'static,
     Id: Send + 'static,
@@ -192,6 +231,12 @@ where
             Poll::Pending
         }
     }
+}
+
+fn panicked(panic: &(dyn Any + Send)) -> Error {
+    let words =
+        panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+    Error::new(ErrorKind::Misuse, format!("the item's work panicked: {}", words.unwrap_or("?")))
 }
 
 /// Beyond this many resting items, or the concurrency if that is more, no new one is taken.

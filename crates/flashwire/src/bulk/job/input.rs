@@ -38,6 +38,7 @@ impl Input {
                         fingerprint,
                         state: State::Due,
                         last_tried: 0,
+                        had_server_error: false,
                     });
                 }
                 Err(problem) => problems.add(JobError::at(table.path(), place.line, problem))?,

@@ -6,9 +6,9 @@ mod plan;
 mod template;
 
 use std::fmt;
-use std::panic::resume_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
@@ -20,9 +20,10 @@ use self::input::Input;
 pub use self::item::Item;
 use self::item::{ItemReader, Recipe};
 use self::plan::Plan;
-use super::runner::{Ended, Runner};
-use super::store::{Output, Product, Status};
-use super::{Bulk, JobError, Progress};
+use super::control::lock;
+use super::runner::{Ended, Ending, Runner};
+use super::store::{Output, Product, Status, write_line};
+use super::{Bulk, JobError, Progress, Trouble};
 use crate::protocol::Json;
 use crate::{Attachment, Client, Error, ErrorKind, MINIMAX_M3_1_FLASH, Request};
 
@@ -60,15 +61,12 @@ impl Job {
     pub fn new(bulk: &Bulk, input: impl Into<PathBuf>, output: impl Into<PathBuf>) -> Self {
         let (id_column, prompt, media, adjust_media, schema) = Default::default();
         let settings = Request::new(MINIMAX_M3_1_FLASH);
-        let send = async |client: Client, item: Item| {
-            Ok(Product { reply: Some(client.send(&item.request).await?), answer: None })
-        };
         Self {
             bulk: bulk.clone(),
             input: input.into(),
             output: output.into(),
             recipe: Recipe { settings, id_column, prompt, media, adjust_media, schema },
-            work: Box::new(move |client, item| send(client, item).boxed()),
+            work: Box::new(|client, item| send(client, item).boxed()),
             retry_failed: false,
             on_progress: Box::new(|_| {}),
             on_failure: Box::new(|_, _| {}),
@@ -138,6 +136,9 @@ impl Job {
 
     /// Runs `work` for each item in place of one request, as [`Bulk::run`] does. What it gives is
     /// stored as the item's `answer`.
+    ///
+    /// A restart knows an item only by its [`request`](Item::request), so give other work another
+    /// output. An item that a stop or a kill broke off is started over.
     pub fn work<F, T>(self, mut work: impl FnMut(Client, Item) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
@@ -197,34 +198,45 @@ impl Job {
         let reader = ItemReader::new(&bulk.client, self.recipe).map_err(JobError::new)?;
         let (mut input, entries) = Input::check(&self.input, reader)?;
         let mut plan = Plan::new(entries, scripted, self.retry_failed);
+        plan.max_cost = bulk.max_cost.as_ref().map(|limit| lock(limit).unspent());
         let mut output = Output::open(&self.output, |place, line| plan.note(place, line))?;
-        let (due, mut progress) = plan.finish(&mut input)?;
+        bulk.max_cost = plan.max_cost.take().map(|limit| Arc::new(limit.into()));
+        let (mut due, mut progress) = plan.finish(&mut input)?;
         output.mend()?;
         on_progress(&progress);
         if due.is_empty() {
             return Ok(progress);
         }
 
-        bulk.spent = Arc::new(Mutex::new(progress.total_usage.clone()));
         if opens_files {
             // Idle connections keep their descriptors, so a job that ran out could open no file.
             let spare = output.spare_descriptors(bulk.concurrency.saturating_add(RESERVE));
             bulk.concurrency = spare.saturating_sub(RESERVE).max(1);
         }
         let (mut unread, mut unwritable, mut unwritten) = (None, None, Vec::new());
-        let items = due.iter().map_while(|entry| {
+        let mut panic = None;
+        let items = (0..due.len()).map_while(|next| {
+            // The next rows may be what the server fails at, so a probe is taken from anywhere.
+            if matches!(bulk.trouble(), Some(Trouble::Paused(_))) {
+                let other = fastrand::usize(next..due.len());
+                due.swap(next, other);
+            }
+            let entry = &due[next];
             let item = input.item(entry).map_err(|error| unread = Some(error)).ok()?;
-            Some(((item.id.clone(), entry.fingerprint), item))
+            Some(((item.id.clone(), entry.fingerprint), item, entry.had_server_error))
         });
         let mut results = Runner::new(&bulk, stream::iter(items), self.work, progress.answered > 0);
         // A place is filled only when the next result is asked for, which is after the last was
         // written. So a kill loses no more results than there are places.
         while let Some(ended) = runtime.block_on(results.next()) {
-            let Ended { id: (id, fingerprint), result, usage, was_withheld: false } = ended else {
-                continue;
+            let Ended { id: (id, fingerprint), result, usage, ending } = ended;
+            let status = match ending {
+                Ending::Withheld => continue,
+                Ending::Interrupted => Status::Interrupted,
+                Ending::Unanswered => Status::Unanswered,
+                Ending::Finished => Status::of(&result),
             };
-            let line = super::store::write_line(&id, fingerprint, scripted, &result, &usage);
-            let status = Status::of(&result);
+            let line = write_line(&id, fingerprint, scripted, &result, status, &usage);
             let written = output.append(&line);
             progress.usage += &usage;
             progress.total_usage += &usage;
@@ -238,21 +250,46 @@ impl Job {
                 bulk.stop();
                 unwritable.get_or_insert(error);
             }
-            if let Some(error) =
-                result.map_or_else(Some, |product| Some(product.cut_short()?.into()))
+            let error = result.map_or_else(Some, |product| Some(product.cut_short()?.into()));
+            let tell = || {
+                if let Some(error) = error.filter(|_| status != Status::Interrupted) {
+                    on_failure(&id, &error);
+                }
+                on_progress(&progress);
+            };
+            // A listener's panic waits until the results in flight are written.
+            if panic.is_none()
+                && let Err(caught) = catch_unwind(AssertUnwindSafe(tell))
             {
-                on_failure(&id, &error);
+                bulk.stop();
+                panic = Some(caught);
             }
-            on_progress(&progress);
         }
         drop(results);
 
         let synced = output.sync();
+        if let Some(panic) = panic {
+            resume_unwind(panic);
+        }
         match unwritable.or(unread) {
             Some(error) => Err(error.with_unwritten(unwritten)),
             None => synced.and(input.finish()).map(|()| progress),
         }
     }
+}
+
+/// The work of a job that was given no other.
+async fn send(client: Client, Item { request, .. }: Item) -> Result<Product, Error> {
+    const ONLY_A_CALL: &str =
+        "the reply is no answer: it only calls a tool, and none was offered; ask again";
+
+    let reply = client.send(&request).await?;
+    let has_tools = request.tools.is_some_and(|tools| !tools.is_empty());
+    if !has_tools && reply.answer().is_ok_and(|text| text.trim().is_empty()) {
+        let error = Error::new(ErrorKind::Truncated, ONLY_A_CALL);
+        return Err(error.with_partial(Some(reply.into_message())));
+    }
+    Ok(Product { reply: Some(reply), answer: None })
 }
 
 impl fmt::Debug for Job {

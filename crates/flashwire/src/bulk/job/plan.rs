@@ -1,6 +1,7 @@
 //! Which items a run sends, given the lines of earlier runs.
 
 use super::input::Input;
+use crate::bulk::cost::CostLimit;
 use crate::bulk::error::Problems;
 use crate::bulk::lines::Place;
 use crate::bulk::store::{Line, Status, fingerprint};
@@ -13,12 +14,13 @@ pub(super) struct Plan {
     scripted: bool,
     retry_failed: bool,
     progress: Progress,
+    pub(super) max_cost: Option<CostLimit>,
 }
 
 impl Plan {
     pub(super) fn new(entries: Vec<Entry>, scripted: bool, retry_failed: bool) -> Self {
         let progress = Progress { total: entries.len() as u64, ..Progress::default() };
-        Self { entries, scripted, retry_failed, progress }
+        Self { entries, scripted, retry_failed, progress, max_cost: None }
     }
 
     /// Takes in the output's line at `place`, which overrules any earlier one for its id.
@@ -29,6 +31,10 @@ impl Plan {
         let counts = line.scripted == self.scripted;
         if counts {
             self.progress.total_usage += &line.usage;
+            if let Some(limit) = &mut self.max_cost {
+                limit
+                    .add(&line.usage, matches!(line.status, Status::Answered | Status::Unanswered));
+            }
         }
         let id = fingerprint::of_id(&line.id);
         let Ok(index) = self.entries.binary_search_by_key(&id, |entry| entry.id) else {
@@ -37,6 +43,7 @@ impl Plan {
         let entry = &mut self.entries[index];
         let changed = line.fingerprint.is_some_and(|theirs| theirs != entry.fingerprint);
         entry.last_tried = if counts { place.line } else { 0 };
+        entry.had_server_error = counts && !changed && line.is_server_error();
         entry.state = match line.status {
             _ if !counts => State::Due,
             Status::Answered if changed => State::Stale,
@@ -44,7 +51,7 @@ impl Plan {
             _ if changed || self.retry_failed => State::Due,
             Status::Unanswered => State::Unanswered,
             Status::Failed { may_be_billed: true } => State::Failed,
-            Status::Failed { may_be_billed: false } => State::Due,
+            Status::Failed { may_be_billed: false } | Status::Interrupted => State::Due,
         };
         Ok(())
     }
@@ -82,6 +89,7 @@ pub(super) struct Entry {
     pub(super) state: State,
     /// The number of its last line in the output, or 0.
     pub(super) last_tried: u32,
+    pub(super) had_server_error: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -6,9 +6,10 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::bulk::cost;
 use crate::bulk::table::Cell;
 use crate::protocol::{CutShort, Json};
-use crate::{Delivery, Error, Message, Reply, Usage};
+use crate::{Delivery, Error, ErrorKind, Message, Reply, Usage};
 
 /// A line that was read.
 pub(in crate::bulk) struct Line<'a> {
@@ -40,15 +41,20 @@ impl<'a> Line<'a> {
         let fingerprint = fingerprint.map_err(|_| foreign("the fingerprint is not hexadecimal"))?;
 
         // Version 1 ignored members of these names, and took any object for a message.
-        let [answer, usage] = [line.answer, line.usage].map(|it| it.filter(|_| version > 1));
+        let [answer, usage, stated] =
+            [line.answer, line.usage, line.status].map(|it| it.filter(|_| version > 1));
         let read = |json: &RawValue| Message::from_json(json.get()).unwrap_or_default();
         let message = line.message.filter(|json| json.get().starts_with('{')).map(read);
         let status = match (answer, &message, &line.error) {
             (Some(_), _, None) => Status::Answered,
             (None, Some(message), None) if message.cut_short().is_none() => Status::Answered,
             (None, Some(_), None) => Status::Unanswered,
-            (None, None, Some(error)) => Status::Failed {
-                may_be_billed: error.may_be_billed.unwrap_or(line.partial.is_some()),
+            (None, None, Some(error)) => match stated.map(RawValue::get) {
+                Some(r#""unanswered""#) => Status::Unanswered,
+                Some(r#""interrupted""#) => Status::Interrupted,
+                _ => Status::Failed {
+                    may_be_billed: error.may_be_billed.unwrap_or(line.partial.is_some()),
+                },
             },
             _ => return Err(foreign("it needs either a `message` or an `error` object")),
         };
@@ -56,19 +62,31 @@ impl<'a> Line<'a> {
             (Some(json), _) => {
                 Usage::from_json(json.get()).map_err(|why| foreign(&why.to_string()))?
             }
-            (None, Some(message)) => message.usage.clone(),
+            (None, Some(message)) => implied_usage(status, Some(message)),
             (None, None) => implied_usage(status, line.partial.map(read).as_ref()),
         };
         let Stored { custom_id: id, scripted, error, .. } = line;
         Ok(Self { id, fingerprint, scripted, status, usage, answer, message, error })
     }
 
-    /// The answer of an item that has one: its JSON if there is any, or else the message's text.
+    /// Whether the server turned the item away with a 500 or the like.
+    pub(in crate::bulk) fn is_server_error(&self) -> bool {
+        matches!(self.status, Status::Failed { may_be_billed: false })
+            && self.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Server.as_str())
+    }
+
+    /// The answer of an item that has one: its JSON, or else the message's text, or else its calls.
     pub(in crate::bulk) fn answer(&self) -> Option<Cell> {
-        match (self.answer, &self.message) {
-            (Some(json), _) => Some(Cell::Json(json.to_owned())),
-            (None, message) => message.as_ref()?.answer().ok().map(Cell::Text),
+        if let Some(json) = self.answer {
+            return Some(Cell::Json(json.to_owned()));
         }
+        let message = self.message.as_ref()?;
+        let text = message.answer().ok()?;
+        if !text.trim().is_empty() {
+            return Some(Cell::Text(text));
+        }
+        let calls: Vec<_> = message.tool_calls().collect();
+        serde_json::value::to_raw_value(&calls).ok().map(Cell::Json)
     }
 
     /// Why an item has no answer.
@@ -79,6 +97,8 @@ impl<'a> Line<'a> {
                 let billed = if may_be_billed { " (may be billed)" } else { "" };
                 Some(format!("{kind}{billed}: {}", message.as_deref().unwrap_or_default()))
             }
+            (Status::Interrupted, _) => Some("the job stopped when it was half done".to_owned()),
+            (_, Some(error)) => error.message.clone(),
             _ => Some(self.message.as_ref()?.cut_short()?.to_string()),
         }
     }
@@ -96,11 +116,15 @@ impl Product {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::bulk) enum Status {
     Answered,
     Unanswered,
-    Failed { may_be_billed: bool },
+    Failed {
+        may_be_billed: bool,
+    },
+    /// A stop broke it off between two requests, so it is still to be done.
+    Interrupted,
 }
 
 impl Status {
@@ -119,21 +143,28 @@ pub(in crate::bulk) fn write_line(
     fingerprint: u64,
     scripted: bool,
     result: &Result<Product, Error>,
+    status: Status,
     usage: &Usage,
 ) -> String {
     let (product, error) = (result.as_ref().ok(), result.as_ref().err());
     let (reply, partial) =
         (product.and_then(|it| it.reply.as_ref()), error.and_then(Error::partial));
-    let implied = implied_usage(Status::of(result), reply.map(|it| &**it).or(partial));
+    let implied = implied_usage(status, reply.map(|it| &**it).or(partial));
     let gist = |usage: &Usage| (usage.total_tokens(), usage.is_final());
     let usage = Some(usage).filter(|usage| gist(usage) != gist(&implied));
     let answer = product.and_then(|product| product.answer.as_ref());
+    let stated = match status {
+        Status::Unanswered if error.is_some() => Some("unanswered"),
+        Status::Interrupted => Some("interrupted"),
+        _ => None,
+    };
     let line = Written {
         custom_id: id,
-        version: if answer.is_some() || usage.is_some() { VERSION } else { 1 },
+        version: if answer.is_some() || usage.is_some() || stated.is_some() { VERSION } else { 1 },
         fingerprint: format!("{fingerprint:016x}"),
         scripted: scripted.then_some(true),
         request_id: reply.and_then(Reply::request_id),
+        status: stated,
         answer,
         usage,
         message: reply.map(|reply| &**reply),
@@ -147,7 +178,8 @@ pub(in crate::bulk) fn write_line(
 /// The usage of a line that states none of its own.
 fn implied_usage(status: Status, message: Option<&Message>) -> Usage {
     match (message, status) {
-        (Some(message), _) => message.usage.clone(),
+        (Some(message), Status::Failed { may_be_billed: false }) => message.usage.clone(),
+        (Some(message), _) => cost::billed(Some(&message.usage)),
         (None, Status::Failed { may_be_billed: true }) => Usage::unknown(),
         (None, _) => Usage::default(),
     }
@@ -196,6 +228,7 @@ struct Stored<'a> {
     #[serde(default, deserialize_with = "present")]
     answer: Option<&'a RawValue>,
     usage: Option<&'a RawValue>,
+    status: Option<&'a RawValue>,
 }
 
 fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>, D::Error> {
@@ -219,6 +252,8 @@ struct Written<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     request_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     answer: Option<&'a Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     usage: Option<&'a Usage>,
@@ -232,5 +267,5 @@ struct Written<'a> {
     partial: Option<&'a Message>,
 }
 
-/// A line that has no `answer` or `usage` of its own is written as version 1.
+/// A line that has no `answer`, `usage` or `status` is written as version 1.
 const VERSION: u64 = 2;

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
-use flashwire::bulk::{Bulk, Halt, Report, Trouble};
+use flashwire::bulk::{Bulk, Halt, Job, Report, Trouble};
 use flashwire::protocol::StopReason;
-use flashwire::{Prices, Provider};
+use flashwire::{Message, Prices, Provider, Request, Usage};
 use flashwire_mock::{Mock, Reply};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Files, bulk, client, echo, line, prompts, too_fast};
 use crate::support::hasty;
@@ -132,4 +133,150 @@ async fn work_of_several_requests_is_never_started_over() {
         serde_json::from_slice(text.split(|it| *it == b'\n').next().unwrap()).unwrap();
     assert_eq!((&first["answer"], &first["output_tokens"]), (&["one", "two"].into(), &2.into()));
     assert_eq!(progress.total_usage.output_tokens, Some(3));
+}
+
+/// Answers 500 to the rows that are `bad`.
+fn poisoned(bad: fn(usize) -> bool) -> Mock {
+    let respond = move |prompt: String| {
+        if bad(prompt.parse().unwrap()) { Reply::error(500, "oops") } else { Reply::text(prompt) }
+    };
+    Mock::builder().respond(move |received| respond(received.prompt())).start().unwrap()
+}
+
+#[tokio::test]
+async fn rows_that_always_get_a_500_are_failed_and_hold_up_no_other() {
+    let (scattered, block): (fn(usize) -> bool, fn(usize) -> bool) =
+        (|row| row % 10 == 5, |row| (10..50).contains(&row));
+    for bad in [scattered, block] {
+        let (files, mock) = (numbered(400), poisoned(bad));
+        // The retries come when all other rows are done.
+        let wait = Duration::from_millis(400);
+        let client =
+            client(Provider::evolink(), &mock).with(|it| it.retries(1).backoff(wait, wait));
+        for _ in 0..2 {
+            let bulk = Bulk::new(&client).patience(Duration::from_secs(60));
+            let progress = files.job(&bulk).run().await.unwrap();
+            assert_eq!((progress.answered, progress.failed), (360, 40));
+            assert!(bulk.halt().is_none());
+        }
+    }
+}
+
+#[tokio::test]
+async fn bad_rows_at_the_end_pass_for_an_outage_only_once() {
+    let (files, mock) = (numbered(20), poisoned(|row| row >= 8));
+    for gives_up in [true, false] {
+        let bulk = retrying(&mock).patience(Duration::from_secs(2));
+        let progress = files.job(&bulk).run().await.unwrap();
+        assert_eq!((progress.answered, progress.failed, bulk.halt().is_some()), (8, 12, gives_up));
+    }
+}
+
+#[tokio::test]
+async fn an_item_may_have_several_requests_refused_at_once() {
+    for concurrency in [1, 4] {
+        let mock = Mock::builder().script((0..8).map(|_| too_fast())).start().unwrap();
+        let files = numbered(6);
+        let job =
+            files.job(&bulk(&mock).concurrency(concurrency)).work(|client, item| async move {
+                let both =
+                    tokio::try_join!(client.send(&item.request), client.send(&item.request))?;
+                Ok([both.0.answer()?, both.1.answer()?])
+            });
+        assert!(job.run().await.unwrap().is_complete());
+    }
+}
+
+#[tokio::test]
+async fn a_panic_loses_no_other_result() {
+    let (files, mock) = (numbered(9), echo());
+    for _ in 0..2 {
+        let job = files.job(&retrying(&mock)).work(|client, item| async move {
+            let answer = client.send(&item.request).await?.answer()?;
+            assert!(answer != "1", "bad luck");
+            Ok(answer)
+        });
+        let progress = job.run().await.unwrap();
+        assert_eq!((progress.answered, progress.failed, mock.request_count()), (8, 1, 9));
+    }
+    assert_eq!(files.rows()["1"]["error"]["message"], "the item's work panicked: bad luck");
+
+    let (files, mock) = (numbered(9), echo());
+    let job = files.job(&retrying(&mock)).on_progress(|progress| assert_eq!(progress.written, 0));
+    assert!(tokio::spawn(job.run()).await.unwrap_err().is_panic());
+    assert_eq!(files.rows().len(), mock.request_count());
+}
+
+#[tokio::test]
+async fn a_request_without_counts_is_not_free() {
+    let mut uncounted = Message::new("m", "m");
+    (uncounted.content, uncounted.stop_reason) = (vec!["Hi".into()], Some(StopReason::EndTurn));
+    uncounted.usage = Usage::default();
+    let (counted, uncounted) = (Reply::text("1"), Reply::message(uncounted));
+    for (first, others, sent, halt) in [
+        (uncounted.clone(), uncounted.clone(), 1, "cannot be limited"),
+        (counted.clone(), uncounted, 5, "limit of 5"),
+        (counted, Reply::hang_up(), 5, "limit of 5"),
+    ] {
+        let mock = Mock::builder().reply(first).respond(move |_| others.clone()).start().unwrap();
+        let files = numbered(20);
+        for _ in 0..2 {
+            let bulk = bulk(&mock).max_cost(Prices::per_million(0.0, 1e6), 5.0);
+            assert!(!files.job(&bulk).run().await.unwrap().total_usage.is_final());
+            assert!(bulk.halt().unwrap().to_string().contains(halt));
+            assert_eq!(mock.request_count(), sent, "{halt}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_item_that_a_stop_broke_off_is_still_to_be_done() {
+    let twice = |job: Job| {
+        job.work(|client, item| async move {
+            client.send(&item.request).await?;
+            Ok(client.send(&item.request).await?.answer()?)
+        })
+    };
+    for (second, limit) in [(too_fast(), 1.0), (too_fast(), 9.0), (Reply::error(402, "no"), 9.0)] {
+        let mock = Mock::builder().reply(Reply::text("1")).respond(move |_| second.clone());
+        let (files, mock) = (numbered(1), mock.start().unwrap());
+        let stopping = bulk(&mock).max_cost(Prices::per_million(0.0, 1e6), limit);
+        let job = twice(files.job(&stopping.patience(Duration::from_millis(100))));
+        let progress = job.run().await.unwrap();
+        assert_eq!((progress.failed, progress.left()), (0, 1));
+
+        let progress = twice(files.job(&bulk(&echo()))).run().await.unwrap();
+        assert_eq!((progress.answered, progress.total_usage.output_tokens), (1, Some(3)));
+    }
+}
+
+#[tokio::test]
+async fn a_call_answers_only_where_tools_were_offered_and_a_cut_answers_no_work() {
+    let call = Reply::tool_call("f", json!({}));
+    let tool = json!({"name": "f", "input_schema": {"type": "object"}});
+    let offer = Request::new("m").tool(serde_json::from_value(tool).unwrap());
+    let plain: fn(Job) -> Job = |job| job;
+    let work: fn(Job) -> Job = |job| {
+        job.work(|client, item| async move { Ok(client.send(&item.request).await?.answer()?) })
+    };
+    for (reply, settings, set_up, wanted) in [
+        (call.clone(), offer, plain, r#""status":"answered","answer":[{"#),
+        (call, Request::new("m"), plain, r#""unanswered","answer":null,"reason":"the reply is no"#),
+        (
+            Reply::text("a").stop_reason(StopReason::MaxTokens),
+            Request::new("m"),
+            work,
+            "unanswered",
+        ),
+    ] {
+        let (files, mock) = (numbered(1), Mock::builder().reply(reply).start().unwrap());
+        for _ in 0..2 {
+            let job = set_up(files.job(&bulk(&mock)).settings(settings.clone()));
+            assert_eq!((job.run().await.unwrap().failed, mock.request_count()), (0, 1));
+        }
+        let mut text = Vec::new();
+        Report::new(files.output()).write_json_lines(&mut text).unwrap();
+        let text = String::from_utf8(text).unwrap();
+        assert!(text.contains(wanted), "{text}");
+    }
 }
