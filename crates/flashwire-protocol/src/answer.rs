@@ -51,17 +51,38 @@ impl StopReason {
         NAMES.iter().any(|name| self.as_str().eq_ignore_ascii_case(name))
     }
 
-    /// Whether the budget, the context window, a refusal or the server stopped the model, or
-    /// [paused](Self::is_pause) it. An unknown reason does not.
+    /// Whether the reason fails to show that the model finished: the budget, the context window, a
+    /// refusal or the server stopped it, the server [paused](Self::is_pause) it, or the name is unknown.
     pub fn cuts_short(&self) -> bool {
-        self.advice().is_some()
+        /// Gateways pass on the names that other protocols have for the same things.
+        const FINISHED: [&str; 12] = [
+            "end_turn",
+            "tool_use",
+            "stop_sequence",
+            "stop",
+            "tool_calls",
+            "tool_call",
+            "function_call",
+            "complete",
+            "completed",
+            "finished",
+            "eos",
+            "eos_token",
+        ];
+        !FINISHED.iter().any(|name| self.as_str().eq_ignore_ascii_case(name))
     }
 
-    fn advice(&self) -> Option<&'static str> {
+    /// Whether it is only a way of writing `null`.
+    pub fn is_blank(&self) -> bool {
+        matches!(self, Self::Other(name)
+            if ["", "null", "none", "undefined"].iter().any(|it| name.eq_ignore_ascii_case(it)))
+    }
+
+    /// What to do about a reason that cuts a reply short.
+    fn advice(&self) -> &'static str {
         const BUDGET: &str = "the token budget ran out; raise max_tokens or lower the effort";
 
-        Some(match self {
-            Self::EndTurn | Self::ToolUse | Self::StopSequence => return None,
+        match self {
             Self::MaxTokens => BUDGET,
             Self::Refusal => "the model declined to go on; reword the request",
             Self::ContextWindowExceeded => "the context window is full; shorten the history",
@@ -72,23 +93,12 @@ impl StopReason {
             Self::PauseTurn | Self::Compaction => {
                 "the server paused the turn; send the reply back to go on"
             }
-            // Gateways pass on the names that other protocols have for the same things.
-            Self::Other(name) => match &*name.to_ascii_lowercase() {
+            _ if self.is_refusal() => "the server's filter stopped the model; reword the request",
+            _ => match &*self.as_str().to_ascii_lowercase() {
                 "length" | "max_tokens" | "max_output_tokens" | "model_length" => BUDGET,
-                _ if self.is_refusal() => {
-                    "the server's filter stopped the model; reword the request"
-                }
-                "abort"
-                | "aborted"
-                | "cancelled"
-                | "error"
-                | "incomplete"
-                | "network_error"
-                | "timeout"
-                | "insufficient_system_resource" => "the server stopped the model; ask again",
-                _ => return None,
+                _ => "that reason does not show that the model finished; ask again",
             },
-        })
+        }
     }
 }
 
@@ -120,7 +130,7 @@ impl CutShort {
     ///
     /// It answers if the model stopped of its own accord, and gave text or a call that can be run.
     pub fn of(stop_reason: Option<&StopReason>, blocks: &[Block]) -> Option<Self> {
-        let Some(reason) = stop_reason.filter(|reason| !reason.as_str().is_empty()) else {
+        let Some(reason) = stop_reason.filter(|reason| !reason.is_blank()) else {
             return Some(Self::NoStopReason);
         };
         let has = |test: fn(&Block) -> bool| blocks.iter().any(test);
@@ -154,7 +164,7 @@ impl fmt::Display for CutShort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Stopped(reason) => {
-                let advice = reason.advice().unwrap_or("ask again");
+                let advice = reason.advice();
                 return write!(f, "the answer was cut short ({reason}): {advice}");
             }
             Self::NoStopReason => {

@@ -347,11 +347,11 @@ record! {
 }
 
 impl MessageDelta {
-    /// The stop reason, from inside the `delta` or from beside it. An empty name is no reason.
+    /// The stop reason, from inside the `delta` or from beside it. A blank name is no reason.
     #[inline]
     pub fn stop_reason(&self) -> Option<StopReason> {
         let beside = || self.extra.peek("stop_reason").text().map(|name| (*name).into());
-        self.delta.stop_reason.clone().or_else(beside).filter(|reason| !reason.as_str().is_empty())
+        self.delta.stop_reason.clone().or_else(beside).filter(|reason| !reason.is_blank())
     }
 }
 

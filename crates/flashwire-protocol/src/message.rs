@@ -91,7 +91,7 @@ impl Message {
 
     /// Whether the last block may be unfinished. A server pauses only between blocks.
     pub(crate) fn may_end_midway(&self) -> bool {
-        let reason = self.stop_reason.as_ref().filter(|reason| !reason.as_str().is_empty());
+        let reason = self.stop_reason.as_ref().filter(|reason| !reason.is_blank());
         reason.is_none_or(|reason| reason.cuts_short() && !reason.is_pause())
     }
 

@@ -44,6 +44,11 @@ pub enum Anomaly {
         /// The call's position in the message's content.
         block: usize,
     },
+    /// A call did not come whole, and cannot be run.
+    IncompleteCall {
+        /// The call's position in the message's content.
+        block: usize,
+    },
     /// A call had the id, the name and the input of an earlier one, and was dropped.
     RepeatedCall,
     /// A text begins with the model's own markup for thinking or a call, which the server should
@@ -60,6 +65,8 @@ pub enum Anomaly {
     OddCounter,
     /// After its stop reason the server sent only pings, so the client ended the stream.
     PingsAfterStopReason,
+    /// The client sent the request again after an attempt that may be billed too.
+    EarlierAttemptMayBeBilled,
 }
 
 impl Anomaly {
@@ -97,6 +104,9 @@ impl fmt::Display for Anomaly {
             Self::ToolInputAsString { block } => {
                 write!(f, "the tool input in block {block} was an object inside a string")
             }
+            Self::IncompleteCall { block } => {
+                write!(f, "the call in block {block} did not come whole, and cannot be run")
+            }
             Self::RepeatedCall => f.write_str("a call came twice, and counts once"),
             Self::MarkupInText { block } => {
                 write!(f, "the text in block {block} begins with markup for thinking or a call")
@@ -106,6 +116,9 @@ impl fmt::Display for Anomaly {
             Self::OddCounter => f.write_str("a count of tokens was not a plain whole number"),
             Self::PingsAfterStopReason => {
                 f.write_str("the server sent only pings after its stop reason, and no message_stop")
+            }
+            Self::EarlierAttemptMayBeBilled => {
+                f.write_str("the request was sent again after an attempt that may be billed too")
             }
         }
     }

@@ -1,6 +1,6 @@
 use std::{error, fmt};
 
-use flashwire_protocol::{ApiError, ErrorKind, ErrorReply, Message, ParseError};
+use flashwire_protocol::{ApiError, ErrorKind, ErrorReply, Event, Message, ParseError};
 
 use super::excerpt::excerpt;
 use crate::sse::FrameTooLarge;
@@ -66,6 +66,10 @@ impl Error {
 
     pub(super) fn truncated(what: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Truncated, what)
+    }
+
+    pub(super) fn too_late(event: &Event<'_>) -> Self {
+        Self::malformed(format_args!("a {} came after message_stop", event.kind()))
     }
 
     pub(super) fn openai() -> Self {

@@ -56,6 +56,13 @@ impl MessageHeader {
     /// Says that the reply is complete. Without a stop reason, a gateway may have closed it early.
     pub(super) fn complete(&mut self, state: &ReplyState) {
         self.usage.set_final(self.has_closing_usage && state.has_reason());
+        let latest = self.message().stop_reason.as_ref();
+        let reason = latest.and_then(|latest| state.stop_reason(latest));
+        if reason != latest {
+            let reason = reason.cloned();
+            let message = &mut Arc::make_mut(&mut self.start).message;
+            (message.stop_reason, message.stop_sequence) = (reason, None);
+        }
     }
 
     pub(super) fn into_message(self) -> Message {

@@ -80,6 +80,11 @@ impl MessageDecoder {
         self.decoder.json()
     }
 
+    /// Removes and returns the bytes that no event has covered: see [`Decoder::take_unread`].
+    pub fn take_unread(&mut self) -> Bytes {
+        self.decoder.take_unread()
+    }
+
     /// Whether `message_stop` has been read, so that only an error can follow. `finish` says whether
     /// the reply was complete.
     #[inline]

@@ -1,7 +1,9 @@
 //! The rules of order and ending, which the decoder, the accumulator and the meter share.
 
 use flashwire_protocol::internal::{for_each_usage, opening_event, says_nothing, shows_work};
-use flashwire_protocol::{BlockDelta, Delta, Event, Extra, Message, MessageStart};
+use flashwire_protocol::{
+    Block, BlockDelta, Delta, Event, Extra, Message, MessageStart, StopReason,
+};
 
 use super::anomaly::{Anomalies, Anomaly};
 use super::error::Error;
@@ -17,6 +19,10 @@ pub(super) struct ReplyState {
     /// `message_stop` has come.
     pub(super) stopped: bool,
     reason: ReasonSeen,
+    /// A reason that cut the reply short. It stands until content shows that the model went on.
+    cut_by: Option<StopReason>,
+    /// The stop of a text block said that it broke off.
+    has_broken_text: bool,
     open: OpenBlocks,
     output_tokens: Option<u64>,
 }
@@ -63,12 +69,13 @@ impl ReplyState {
         self.shows_work = self.shows_work || is_work(event);
         let is_progress = match event {
             Event::Error(error) => return Err(Error::reported(error.clone())),
-            Event::MessageStart(_) | Event::BlockStart(_) if self.stopped => {
-                let kind = event.kind();
-                return Err(Error::malformed(format_args!("a {kind} came after message_stop")));
-            }
+            _ if self.stopped && brings_content(event) => return Err(Error::too_late(event)),
             // A gateway may put the last two events in the wrong order.
-            Event::MessageDelta(_) if self.stopped && self.reason == ReasonSeen::No => {
+            Event::MessageDelta(delta)
+                if self.stopped
+                    && (self.reason == ReasonSeen::No
+                        || delta.stop_reason().is_some_and(|reason| reason.cuts_short())) =>
+            {
                 self.observe_changes(event)
             }
             _ if self.stopped => return Ok(Effect::Ignored),
@@ -84,11 +91,15 @@ impl ReplyState {
             Event::BlockStart(start) => {
                 // Whatever reason came before, this block has yet to end.
                 (self.has_content, self.reason) = (true, ReasonSeen::No);
-                self.open.insert(start.index);
+                self.open.insert(start.index, matches!(start.content_block, Block::Text(_)));
                 true
             }
             Event::BlockDelta(delta) => self.observe_delta(delta),
-            Event::BlockStop(stop) => self.open.remove(stop.index),
+            Event::BlockStop(stop) => {
+                let was_text = self.open.remove(stop.index);
+                self.has_broken_text |= was_text == Some(true) && stop.is_incomplete();
+                was_text.is_some()
+            }
             Event::MessageDelta(_) => self.observe_changes(event),
             Event::MessageStop(_) => {
                 self.stopped = true;
@@ -107,18 +118,25 @@ impl ReplyState {
     #[inline]
     pub(super) fn observe_growth(&mut self, index: u64) {
         self.has_content = true;
-        self.open.insert(index);
+        self.open.insert(index, true);
         // The message went on, so a reason that came before does not show where it ends.
-        self.reason = match self.reason {
-            ReasonSeen::No | ReasonSeen::InStart => ReasonSeen::No,
-            ReasonSeen::AfterContent | ReasonSeen::BeforeDeltas => ReasonSeen::BeforeDeltas,
-        };
+        match self.reason {
+            ReasonSeen::No => self.cut_by = None,
+            ReasonSeen::Early | ReasonSeen::InStart => self.reason = ReasonSeen::No,
+            ReasonSeen::AfterContent | ReasonSeen::BeforeDeltas => {
+                self.reason = ReasonSeen::BeforeDeltas;
+            }
+        }
     }
 
     /// Whether more deltas for `index` would change nothing here, and so need not be observed.
     #[inline]
     pub(super) fn expects_deltas(&self, index: u64) -> bool {
-        !self.stopped && !self.ends_with_reason() && self.open.contains(index)
+        let is_settled = match self.reason {
+            ReasonSeen::No => self.cut_by.is_none(),
+            reason => reason == ReasonSeen::BeforeDeltas,
+        };
+        !self.stopped && is_settled && self.open.contains(index)
     }
 
     pub(super) fn has_begun(&self) -> bool {
@@ -128,6 +146,15 @@ impl ReplyState {
     /// Whether a stop reason came, and no block began after it.
     pub(super) fn has_reason(&self) -> bool {
         self.reason != ReasonSeen::No
+    }
+
+    /// The stop reason of a complete reply whose `latest` was this. One that says that the model
+    /// finished counts only if nothing else in the reply speaks against it.
+    pub(super) fn stop_reason<'a>(&'a self, latest: &'a StopReason) -> Option<&'a StopReason> {
+        if latest.cuts_short() {
+            return Some(latest);
+        }
+        self.cut_by.as_ref().or((self.has_reason() && !self.has_broken_text).then_some(latest))
     }
 
     /// Whether a clean end of the body here would complete the reply.
@@ -166,8 +193,8 @@ impl ReplyState {
         }
         self.id = Some(message.id.clone());
         self.has_content = !message.content.is_empty();
-        if message.stop_reason.as_ref().is_some_and(|reason| !reason.as_str().is_empty()) {
-            self.reason = ReasonSeen::InStart;
+        if message.stop_reason.as_ref().is_some_and(|reason| !reason.is_blank()) {
+            self.reason = if self.has_content { ReasonSeen::InStart } else { ReasonSeen::Early };
         }
         Ok(true)
     }
@@ -189,8 +216,13 @@ impl ReplyState {
 
     fn observe_changes(&mut self, event: &Event<'_>) -> bool {
         let before = (self.reason, self.output_tokens);
-        if matches!(event, Event::MessageDelta(delta) if delta.stop_reason().is_some()) {
+        if let Event::MessageDelta(delta) = event
+            && let Some(reason) = delta.stop_reason()
+        {
             self.reason = ReasonSeen::AfterContent;
+            if reason.cuts_short() && !reason.is_pause() {
+                self.cut_by = Some(reason);
+            }
         }
         for_each_usage(event, |it| self.output_tokens = self.output_tokens.max(it.output_tokens));
         before != (self.reason, self.output_tokens)
@@ -224,6 +256,15 @@ pub(super) fn is_openai(members: &Extra) -> bool {
         || members.get("object").is_some_and(|it| it.as_str().starts_with("\"chat.completion"))
 }
 
+/// Whether a message would lack something if this event were dropped.
+fn brings_content(event: &Event<'_>) -> bool {
+    match event {
+        Event::MessageStart(_) | Event::BlockStart(_) => true,
+        Event::BlockDelta(event) => event.delta.piece().is_some_and(|piece| !piece.text.is_empty()),
+        _ => false,
+    }
+}
+
 #[inline(never)]
 fn is_work(event: &Event<'_>) -> bool {
     match event {
@@ -243,6 +284,8 @@ fn is_work(event: &Event<'_>) -> bool {
 enum ReasonSeen {
     #[default]
     No,
+    /// In a `message_start` with no content, where it is usually a template's placeholder.
+    Early,
     InStart,
     AfterContent,
     /// Only `message_stop` can now show that the reply is complete.
@@ -252,7 +295,8 @@ enum ReasonSeen {
 /// The indexes of the blocks that have begun or grown, and have not stopped since.
 #[derive(Debug, Default)]
 struct OpenBlocks {
-    indexes: Vec<u64>,
+    /// Each with whether it may be a text.
+    indexes: Vec<(u64, bool)>,
     /// So many were open at once that the server evidently does not stop its blocks. All count as
     /// open from then on, which bounds the list.
     overflowed: bool,
@@ -262,7 +306,7 @@ struct OpenBlocks {
 impl OpenBlocks {
     #[inline]
     fn contains(&self, index: u64) -> bool {
-        self.overflowed || self.indexes.contains(&index)
+        self.overflowed || self.indexes.iter().any(|(open, _)| *open == index)
     }
 
     fn is_empty(&self) -> bool {
@@ -270,21 +314,20 @@ impl OpenBlocks {
     }
 
     #[inline]
-    fn insert(&mut self, index: u64) {
+    fn insert(&mut self, index: u64, may_be_text: bool) {
         const MOST: usize = 256;
 
         if !self.contains(index) {
-            self.indexes.push(index);
+            self.indexes.push((index, may_be_text));
             self.overflowed = self.indexes.len() > MOST;
             self.latest = Some(index);
         }
     }
 
-    /// Returns whether the block was open.
-    fn remove(&mut self, index: u64) -> bool {
-        let before = self.indexes.len();
-        self.indexes.retain(|open| *open != index);
-        self.indexes.len() < before
+    /// If the block was open, returns whether it may be a text.
+    fn remove(&mut self, index: u64) -> Option<bool> {
+        let at = self.indexes.iter().position(|(open, _)| *open == index)?;
+        Some(self.indexes.swap_remove(at).1)
     }
 
     /// The one block that an event with no index can mean: the open one, or else the latest.
@@ -292,7 +335,7 @@ impl OpenBlocks {
         match self.indexes[..] {
             _ if self.overflowed => None,
             [] => Some(self.latest.unwrap_or(0)),
-            [index] => Some(index),
+            [(index, _)] => Some(index),
             _ => None,
         }
     }

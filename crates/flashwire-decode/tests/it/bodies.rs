@@ -31,7 +31,7 @@ fn every_spelling_of_a_reply_gives_its_text() {
         hello().trim_end().to_owned(),
         format!("\u{feff}{}", hello()),
         format!("{}{}{}", frame(json!({"type": "ping"})), start(), hello()),
-        format!("{}data: {{\"ind\n\n<html>\n\n{}data: {{", hello(), say(0, "late")),
+        format!("{}data: {{\"ind\n\n<html>\n\n{}data: {{", hello(), say(0, "")),
         [open(), reason("end_turn")].concat(),
         open() + &frame(json!({"type": "message_delta", "stop_reason": "end_turn"})),
         [open(), reason("end_turn"), "data: [DONE]".into()].concat(),

@@ -101,7 +101,7 @@ fn message_start_may_bring_content_and_a_stop_reason() {
     assert_eq!(check(more.clone() + &stop()).failure, Some(ErrorKind::Truncated));
     let got = check(more + &end(0) + &stop()).message;
     assert_eq!(got["content"], json!([text("a"), text("b")]));
-    assert_eq!(got["stop_reason"], "end_turn");
+    assert_eq!(got["stop_reason"], json!(null));
 }
 
 #[test]
@@ -194,6 +194,51 @@ fn a_call_that_the_server_marks_or_leaves_open_in_a_cut_reply_is_incomplete() {
     let cut = [start(), open(0, "a"), end(0), open(1, "b"), open(2, "c"), reason("max_tokens")];
     let wanted = json!([call("a", json!({})), incomplete("b", ""), incomplete("c", "")]);
     assert_eq!(check(cut.concat()).message["content"], wanted);
+}
+
+#[test]
+fn a_call_with_no_input_runs_only_on_evidence_that_it_has_none() {
+    let stopped = |after: &[String]| end(0) + &after.concat();
+    let says = |words| begin(1, text("")) + &say(1, words) + &end(1);
+    let odd = |odd| delta(0, odd) + &end(0) + &reason("tool_use");
+    let cases = [
+        (stopped(&[reason("tool_use")]), true),
+        (stopped(&[says("Done."), reason("max_tokens")]), true),
+        (stopped(&[begin(1, call("b", json!({}))), end(1), stop()]), true),
+        (reason("tool_use") + &stop(), true),
+        (odd(json!({"type": "input_json_delta", "partial_json": "", "pad": "xyz"})), true),
+        (odd(json!({"type": "new"})), true),
+        (stopped(&[says(""), stop()]), false),
+        (stopped(&[says("[upstream connection lost]"), stop()]), false),
+        (stopped(&[says("\n"), reason("max_tokens")]), false),
+        (stopped(&[reason("max_tokens"), reason("end_turn")]), false),
+        (stopped(&[reason("upstream_error")]), false),
+        (stopped(&[reason("null"), stop()]), false),
+        (reason("end_turn"), false),
+        (reason("tool_use") + &stop() + &args(0, r#"{"x":1}"#), false),
+        (odd(json!({"type": "input_json_delta", "input": r#"{"x":1}"#})), false),
+        (odd(json!({"type": "input_json_delta", "arguments": {"x": 1}})), false),
+        (odd(json!({"type": "tool_input_delta", "partial_json": r#"{"x":1}"#})), false),
+        (odd(json!({"type": "text_delta", "text": r#"{"x":1}"#})), false),
+    ];
+    for (rest, runs) in cases {
+        let got = check(start() + &begin(0, call("a", json!({}))) + &rest);
+        let wanted = if runs { call("a", json!({})) } else { incomplete("a", "") };
+        assert_eq!(got.message["content"][0], wanted, "{rest}");
+        let is_noted = got.anomalies.contains(&IncompleteCall { block: 0 });
+        assert_eq!(is_noted, !runs && got.failure.is_none(), "{rest}");
+    }
+    for (after, why, runs) in [
+        ("", json!("max_tokens"), false),
+        ("[lost]", json!(null), false),
+        ("Done.", json!("max_tokens"), true),
+    ] {
+        let content = [call("a", json!({})), text(after)];
+        let message = json!({"type": "message", "content": content, "stop_reason": why});
+        for body in [message.to_string(), start_with(message) + &stop()] {
+            assert_eq!(check(&body).message["content"][0] == content[0], runs, "{body}");
+        }
+    }
 }
 
 #[test]

@@ -62,9 +62,9 @@ fn no_cut_reply_gives_an_answer_or_a_call_that_had_not_all_come() {
                 }
             }
             let stops: String = open.into_iter().map(end).collect();
-            for closing in
-                [String::new(), stop(), stops + &stop(), "data: [DONE]\n\n".into(), overloaded()]
-            {
+            let excuse = [&*stops, &begin(99, text("[lost]")), &end(99), &stop()].concat();
+            let done = "data: [DONE]\n\n".into();
+            for closing in [String::new(), stop(), stops + &stop(), excuse, done, overloaded()] {
                 let body = frames[..len].concat() + &closing;
                 let (Some(cut), _) = outcome(decode(&[body.as_bytes()], Limits::default())) else {
                     assert_eq!(len, 0);
@@ -92,6 +92,8 @@ fn an_ending_needs_evidence() {
         (vec![end(0), say(0, "a"), stop()], Some(Truncated)),
         (vec![done(), stop(), begin(1, text(""))], Some(Malformed)),
         (vec![done(), stop(), start()], Some(Malformed)),
+        (vec![done(), stop(), say(0, "a")], Some(Malformed)),
+        (vec![done(), stop(), say(0, ""), end(0)], None),
         (vec![done(), stop(), overloaded()], Some(Overloaded)),
         (vec![done(), stop()], None),
         (vec![done(), say(0, "")], None),
@@ -106,6 +108,39 @@ fn an_ending_needs_evidence() {
         assert!(message.text().starts_with("aaa"));
         assert_eq!(message.answer().is_ok(), failure.is_none(), "{ending:?}");
     }
+}
+
+#[test]
+fn a_reason_to_finish_counts_only_if_nothing_speaks_against_it() {
+    let says = |index| begin(index, text("")) + &say(index, "a") + &say(index, "a");
+    let one = || start() + &says(0) + &end(0);
+    let broken = frame(json!({"type": "content_block_stop", "index": 0, "incomplete": true}));
+    let early = || start_with(json!({"stop_reason": "end_turn"}));
+    let cases = [
+        (vec![early(), says(0), end(0)], None, false),
+        (vec![early(), says(0), end(0), reason("end_turn")], Some("end_turn"), true),
+        (vec![one(), reason("end_turn"), says(1), end(1)], None, false),
+        (vec![start(), says(0), broken.clone(), reason("end_turn")], None, false),
+        (vec![start(), says(0), broken, reason("max_tokens")], Some("max_tokens"), false),
+        (vec![one(), reason("max_tokens"), reason("end_turn")], Some("max_tokens"), false),
+        (vec![one(), reason("end_turn"), stop(), reason("error")], Some("error"), false),
+        (vec![one(), reason("refusal"), says(0), reason("end_turn")], Some("end_turn"), true),
+        (vec![one(), reason("end_turn"), reason("null")], Some("end_turn"), true),
+        (vec![one(), reason("null")], Some("null"), false),
+        (vec![one(), reason("interrupted")], Some("interrupted"), false),
+        (vec![one(), reason("STOP")], Some("STOP"), true),
+    ];
+    for (events, why, answers) in cases {
+        let got = check(events.concat() + &stop());
+        assert_eq!((got.failure, got.message["stop_reason"].as_str()), (None, why), "{events:?}");
+        let message: Message = serde_json::from_value(got.message).unwrap();
+        assert_eq!(message.answer().is_ok(), answers, "{events:?}");
+    }
+
+    // A client would give up on the pings that follow a reason.
+    let mut decoder = MessageDecoder::new();
+    decoder.push_slice(early().as_bytes());
+    assert!(decoder.advance().unwrap() && !decoder.has_stop_reason());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What the protocol crate's writer writes, as the decoder reads it.
 
+use flashwire_decode::Anomaly;
 use flashwire_decode::{Decoder, Limits};
 use flashwire_protocol::{
     Block, ErrorKind, ErrorReply, Event, EventWriter, Extra, Message, StopReason, Usage,
@@ -128,7 +129,8 @@ proptest! {
         let checked = check(&wire);
         let has_failed = steps.iter().any(|step| matches!(step, Step::Fail));
         prop_assert_eq!(checked.failure, has_failed.then_some(ErrorKind::Overloaded));
-        prop_assert_eq!(checked.anomalies, []);
+        let is_expected = |it: &Anomaly| matches!(it, Anomaly::IncompleteCall { .. });
+        prop_assert!(checked.anomalies.iter().all(is_expected));
         let message = serde_json::from_value::<Option<Message>>(checked.message).unwrap().unwrap_or_default();
         prop_assert_eq!((message.text(), message.thinking()), (text, thinking));
         let raw_inputs = message.content.iter().filter_map(|block| match block {

@@ -51,7 +51,8 @@ fn only_a_finished_reply_has_an_answer() {
     for (reason, finished) in [
         ("end_turn", true),
         ("stop_sequence", true),
-        ("future_reason", true),
+        ("STOP", true),
+        ("future_reason", false),
         ("max_tokens", false),
         ("length", false),
         ("content_filter", false),

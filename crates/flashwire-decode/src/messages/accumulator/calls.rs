@@ -16,6 +16,20 @@ pub(super) enum InputEvidence {
     Broken,
 }
 
+/// Whether a later `block` of a reply that may be cut shows that the calls before it had ended.
+/// `grown` is what its deltas brought.
+///
+/// A gateway that has lost its upstream stops the open blocks, and may add a text of its own. So
+/// text counts only if the server went on to give a stop reason.
+pub(in crate::messages) fn shows_moving_on(block: &Block, grown: &str, has_reason: bool) -> bool {
+    let text = match block {
+        Block::Text(block) => &block.text,
+        Block::Thinking(block) => &block.thinking,
+        _ => return true,
+    };
+    has_reason && !(text.trim_start().is_empty() && grown.trim_start().is_empty())
+}
+
 /// What the start of a block of `BlockKind::Call` says.
 pub(in crate::messages) struct CallStart<'a>(pub(in crate::messages) &'a Block);
 

@@ -12,11 +12,13 @@ pub(super) struct Draft {
     /// Text, thinking or tool input.
     pub(super) grown: String,
     pub(super) ending: BlockEnding,
+    /// Something came for this block that it could not take, and that may have been a call's input.
+    pub(super) missed_a_delta: bool,
 }
 
 impl Draft {
     pub(super) fn new(start: Arc<BlockStart>) -> Self {
-        Self { start, grown: String::new(), ending: BlockEnding::Open }
+        Self { start, grown: String::new(), ending: BlockEnding::Open, missed_a_delta: false }
     }
 
     /// A block that had no start event.
@@ -24,6 +26,11 @@ impl Draft {
         let mut start = BlockStart::default();
         start.content_block = block;
         Self::new(Arc::new(start))
+    }
+
+    /// The block as its start gave it.
+    pub(super) fn block(&self) -> &Block {
+        &self.start.content_block
     }
 
     /// The block, for the deltas that change something other than its string.
@@ -53,7 +60,7 @@ impl Draft {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum BlockEnding {
     Open,
-    /// With the accumulator's count of additions then, which shows whether content came afterwards.
+    /// With the number of blocks that had begun by then.
     Stopped(usize),
     /// Its stop said that it broke off.
     Incomplete,

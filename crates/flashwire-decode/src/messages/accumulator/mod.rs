@@ -7,7 +7,7 @@ use flashwire_protocol::internal::{BlockKind, may_end_midway, write_empty_fields
 use flashwire_protocol::{Block, BlockDelta, BlockStart, BlockStop, Delta, Event, Message, Usage};
 
 use self::{
-    calls::{InputEvidence, remove_repeats, settle_call},
+    calls::{InputEvidence, remove_repeats, settle_call, shows_moving_on},
     draft::{BlockEnding, Draft, begins_with_markup},
 };
 use super::{
@@ -16,7 +16,7 @@ use super::{
     excerpt::excerpt,
     header::{MessageHeader, mark_partial},
     limits::Limits,
-    state::{Effect, ReplyState},
+    state::{Effect, ReplyState, says_something},
     target::{DeltaTarget, Field},
 };
 
@@ -32,8 +32,6 @@ pub struct Accumulator {
     /// The blocks that came in `message_start` stay in the header, and the drafts follow them.
     blocks_in_start: usize,
     drafts: Vec<Draft>,
-    /// Grows with each block, and with the first string that is appended after any other event.
-    additions: usize,
     /// Boxed, since the map's first node has room for eleven, and most replies use one or two.
     indexes: BTreeMap<u64, Box<AtIndex>>,
     /// Where the last string was appended, until an event of another kind comes.
@@ -184,6 +182,10 @@ impl Accumulator {
 
     fn grow(&mut self, event: &BlockDelta<'_>, len: impl Fn() -> usize) -> Result<(), Error> {
         if let Some((target, piece)) = DeltaTarget::of(event) {
+            // Input under another name than `partial_json`. Counters and padding have no brace.
+            if piece.text.is_empty() && piece.extra.iter().any(|it| it.1.as_str().contains('{')) {
+                self.miss_delta(event.index);
+            }
             return self.grow_string(target, &piece.text);
         }
         match &event.delta {
@@ -204,6 +206,9 @@ impl Accumulator {
                 }
             }
             unknown => {
+                if matches!(unknown, Delta::Unknown(delta) if says_something(&delta.extra)) {
+                    self.miss_delta(event.index);
+                }
                 let kind = excerpt(unknown.kind().as_bytes(), 64);
                 self.anomalies.note(Anomaly::UnknownDelta { kind });
             }
@@ -228,21 +233,27 @@ impl Accumulator {
             // This spares a short block its first few reallocations.
             draft.grown.reserve(text.len().max(128));
             draft.grown.push_str(text);
-            self.additions += 1;
             self.hot = Some((target, position));
         }
         Ok(())
+    }
+
+    fn miss_delta(&mut self, index: u64) {
+        if let Some(position) = self.indexes.get(&index).and_then(|at| at.started) {
+            self.drafts[position].missed_a_delta = true;
+        }
     }
 
     fn stop(&mut self, stop: &BlockStop) {
         let Some(position) = self.indexes.get(&stop.index).and_then(|at| at.started) else {
             return;
         };
+        let begun = self.blocks_in_start + self.drafts.len();
         let ending = &mut self.drafts[position].ending;
         if stop.is_incomplete() {
             *ending = BlockEnding::Incomplete;
         } else if *ending == BlockEnding::Open {
-            *ending = BlockEnding::Stopped(self.additions);
+            *ending = BlockEnding::Stopped(begun);
         }
     }
 
@@ -260,7 +271,12 @@ impl Accumulator {
             Error::malformed(format_args!("tool input came for index {index}, which has no call"))
         })?;
         let position = self.add(Draft::unannounced(block))?;
-        self.indexes.entry(index).or_default().latest[kind as usize] = Some(position);
+        let at = self.indexes.entry(index).or_default();
+        at.latest[kind as usize] = Some(position);
+        // A gateway that translates may send the input of an open call as text.
+        if let Some(started) = at.started.map(|started| &mut self.drafts[started]) {
+            started.missed_a_delta |= started.ending == BlockEnding::Open;
+        }
         self.anomalies.note(Anomaly::DeltaWithoutStart { index });
         Ok(position)
     }
@@ -269,7 +285,6 @@ impl Accumulator {
         if self.blocks_in_start + self.drafts.len() >= self.limits.blocks {
             return Err(Error::too_many_blocks(self.limits.blocks));
         }
-        self.additions += 1;
         self.drafts.push(draft);
         Ok(self.drafts.len() - 1)
     }
@@ -286,14 +301,16 @@ impl Accumulator {
     /// Adds the drafts to the content that `message` began with, and decides on its calls.
     fn settle(&mut self, message: &mut Message, is_partial: bool) -> Result<(), Error> {
         self.indexes.clear();
-        let may_be_cut = !self.state.has_reason() || may_end_midway(message);
-        let evidence = |ending| match ending {
+        let sure_until = self.sure_until(message);
+        let evidence = |ending, missed_a_delta| match ending {
             BlockEnding::Incomplete => InputEvidence::Broken,
             BlockEnding::Open if is_partial => InputEvidence::Broken,
-            // A gateway stops the open blocks of a cut reply, so only later content shows a true end.
-            BlockEnding::Stopped(then) if then < self.additions => InputEvidence::Ended,
-            _ if may_be_cut => InputEvidence::NeedsDeltas,
-            _ => InputEvidence::Ended,
+            _ if missed_a_delta => InputEvidence::NeedsDeltas,
+            BlockEnding::Open if self.state.stopped && sure_until == usize::MAX => {
+                InputEvidence::Ended
+            }
+            BlockEnding::Stopped(begun) if begun <= sure_until => InputEvidence::Ended,
+            _ => InputEvidence::NeedsDeltas,
         };
         let (notes, mut too_deep) = (&mut self.anomalies, Ok(()));
         let mut settle = |position, block: &mut Block, deltas, evidence| {
@@ -306,27 +323,44 @@ impl Accumulator {
 
         let content = &mut message.content;
         for (position, block) in content.iter_mut().enumerate() {
-            let is_last = position + 1 == self.blocks_in_start;
-            let evidence =
-                if is_last { evidence(BlockEnding::Stopped(0)) } else { InputEvidence::Ended };
-            settle(position, block, String::new(), evidence);
+            settle(
+                position,
+                block,
+                String::new(),
+                evidence(BlockEnding::Stopped(position + 1), false),
+            );
         }
         content.reserve_exact(self.drafts.len());
         for draft in self.drafts.drain(..) {
-            let evidence = evidence(draft.ending);
+            let evidence = evidence(draft.ending, draft.missed_a_delta);
             let (mut block, deltas) = draft.into_parts();
             settle(content.len(), &mut block, deltas, evidence);
             content.push(block);
         }
 
         remove_repeats(content, notes);
-        for (block, text) in content.iter().map(Block::as_text).enumerate() {
-            if text.is_some_and(begins_with_markup) {
+        for (block, it) in content.iter().enumerate() {
+            if it.as_text().is_some_and(begins_with_markup) {
                 notes.note(Anomaly::MarkupInText { block });
+            } else if matches!(it, Block::IncompleteToolUse(_)) {
+                notes.note(Anomaly::IncompleteCall { block });
             }
         }
         write_empty_fields(message);
         too_deep
+    }
+
+    /// The position of the last block which shows that those that had stopped before it are whole,
+    /// or `usize::MAX` if the stop reason shows that of all.
+    fn sure_until(&self, message: &Message) -> usize {
+        let has_reason = self.state.has_reason();
+        if has_reason && !may_end_midway(message) {
+            return usize::MAX;
+        }
+        let counts = |block, grown| shows_moving_on(block, grown, has_reason);
+        let in_drafts = self.drafts.iter().rposition(|draft| counts(draft.block(), &draft.grown));
+        let in_start = || message.content.iter().rposition(|block| counts(block, ""));
+        in_drafts.map(|at| self.blocks_in_start + at).or_else(in_start).unwrap_or(0)
     }
 }
 

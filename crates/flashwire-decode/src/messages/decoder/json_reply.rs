@@ -11,7 +11,10 @@ use flashwire_protocol::{ApiError, Event, Extra, Message, MessageStart};
 
 use crate::{
     BOM,
-    messages::{anomaly::Anomalies, error::Error, limits::Limits, state::is_openai},
+    messages::{
+        accumulator::calls::shows_moving_on, anomaly::Anomalies, error::Error, limits::Limits,
+        state::is_openai,
+    },
 };
 
 #[derive(Debug)]
@@ -20,6 +23,8 @@ pub(super) struct JsonReply {
     pub(super) whole: Arc<MessageStart>,
     /// The failure that the body reports beside its content or its usage.
     failure: Option<ApiError>,
+    /// The position from which a call may have been cut.
+    unsure_from: usize,
     /// The next part to hand out: 0 for the start, then the blocks, then the ending.
     part: usize,
 }
@@ -47,9 +52,10 @@ impl JsonReply {
             Error::unreadable("the reply", &error).quoting(body)
         })?;
         notes.note_findings(&findings);
+        let unsure_from = unsure_from(&message);
         let mut whole = MessageStart::default();
         whole.message = message;
-        Ok(Self { whole: Arc::new(whole), failure, part: 0 })
+        Ok(Self { whole: Arc::new(whole), failure, unsure_from, part: 0 })
     }
 
     /// Adds the events of the next part, if one is left. A failure stands in for `message_stop`.
@@ -64,8 +70,7 @@ impl JsonReply {
             let index = self.part as u64 - 1;
             events.extend(block_events(index, block, usize::MAX).map(Event::into_owned));
             // The server may have closed the braces of a call that it cut, which deltas would hide.
-            if self.part == count
-                && may_end_midway(message)
+            if self.part > self.unsure_from
                 && BlockKind::of(block) == Some(BlockKind::Call)
                 && let Some(Event::BlockStop(stop)) = events.back_mut()
             {
@@ -77,6 +82,14 @@ impl JsonReply {
         }
         self.part += 1;
     }
+}
+
+fn unsure_from(message: &Message) -> usize {
+    if !may_end_midway(message) {
+        return usize::MAX;
+    }
+    let has_reason = message.stop_reason.as_ref().is_some_and(|reason| !reason.is_blank());
+    message.content.iter().rposition(|block| shows_moving_on(block, "", has_reason)).unwrap_or(0)
 }
 
 /// Whether a message has none of the members that can report a failure.

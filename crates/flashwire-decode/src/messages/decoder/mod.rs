@@ -33,7 +33,7 @@ use crate::sse;
 ///
 /// A JSON body gives the events that would have streamed it. Pings are events; comments, empty data
 /// and `[DONE]` are not. A `message_start` or an index that the server left out is supplied. After
-/// `message_stop`, an error or a new block fails the reply, and other data is ignored. Half of a
+/// `message_stop`, an error or more content fails the reply, and other data is ignored. Half of a
 /// surrogate pair at the end of a delta moves to the block's next delta, or becomes a delta of its
 /// own with U+FFFD if none comes.
 #[derive(Debug)]

@@ -120,6 +120,9 @@ impl EventParser {
             }
         }
         match self.state.observe(&event)? {
+            Effect::Ignored if !findings.delta_string.is_empty() => {
+                return Err(Error::too_late(&event));
+            }
             Effect::Ignored => return Ok(Current::Filler),
             effect => self.was_idle = effect == Effect::Idle,
         }

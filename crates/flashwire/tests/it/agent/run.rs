@@ -104,7 +104,7 @@ async fn whatever_goes_wrong_in_a_call_goes_back_to_the_model() {
 async fn the_reply_decides_how_a_run_ends() {
     let cases = [
         ("end_turn", vec![], Err("empty"), 1),
-        ("brand_new", vec![Block::text("Odd")], Ok("Odd"), 1),
+        ("brand_new", vec![Block::text("Odd")], Err("brand_new"), 1),
         ("pause_turn", vec![Block::text("Wait")], Ok("Hi"), 2),
         ("max_tokens", vec![Block::text("Cu")], Err("max_tokens"), 1),
         ("refusal", vec![call("a", "t")], Err("refusal"), 1),
