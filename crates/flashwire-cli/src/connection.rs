@@ -196,6 +196,8 @@ impl TypedValueParser for HeaderParser {
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|count| Duration::try_from_secs_f64(count).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
+    let count = text.parse::<f64>().ok().filter(|count| *count > 0.0);
+    let count = count.ok_or("expected a number of seconds above 0")?;
+    // A time that is too long to hold never passes.
+    Ok(Duration::try_from_secs_f64(count).unwrap_or(Duration::MAX))
 }

@@ -105,7 +105,7 @@ impl<'a> Event<'a> {
             Self::MessageDelta(event) => suspect(&event.extra) || suspect(&event.delta.extra),
             Self::MessageStart(event) => {
                 let status = event.message.base_resp.as_ref().map_or(0, |base| base.status_code);
-                status != 0 || suspect(&event.extra) || suspect(&event.message.extra)
+                !matches!(status, 0 | 200) || suspect(&event.extra) || suspect(&event.message.extra)
             }
             Self::Unknown(event) => event.kind == "error" || suspect(&event.extra),
             Self::Error(_) => true,

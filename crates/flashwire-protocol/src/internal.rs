@@ -112,6 +112,11 @@ pub fn says_nothing(json: &str) -> bool {
     Peek::new(json).says_nothing()
 }
 
+/// Whether the JSON text of an `error` member reports no failure.
+pub fn is_all_clear(json: &str) -> bool {
+    crate::error::is_all_clear(Peek::new(json))
+}
+
 /// Whether an event or a body holds content, or counts output tokens outside a `message_start`.
 ///
 /// This is for JSON that has no typed form: it reports a failure, has a wrong field, or breaks off.
@@ -125,6 +130,7 @@ pub fn shows_work(json: &str) -> bool {
         counters.into_iter().any(|tokens| tokens.counter() > Some(0))
     };
     kind.as_str().starts_with("\"content_block_")
+        || (kind.as_str().ends_with("_delta\"") && kind.as_str() != "\"message_delta\"")
         || delta_type.as_str().ends_with("_delta\"")
         || [content, block, choices, content_in_start].iter().any(|it| !it.says_nothing())
         || counts_output(usage)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flashwire_protocol::internal::{for_each_usage, says_nothing};
+use flashwire_protocol::internal::{for_each_usage, is_all_clear};
 use flashwire_protocol::{Event, Message, MessageStart, Usage};
 
 use super::{error::Error, state::ReplyState};
@@ -69,7 +69,7 @@ impl MessageHeader {
         let mut message = Arc::unwrap_or_clone(self.start).message;
         message.usage = self.usage;
         // Whoever reads the message next may take any `error` member for a failure.
-        if message.extra.get("error").is_some_and(|error| says_nothing(error.as_str())) {
+        if message.extra.get("error").is_some_and(|error| is_all_clear(error.as_str())) {
             message.extra.remove("error");
         }
         message

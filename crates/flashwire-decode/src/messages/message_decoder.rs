@@ -63,7 +63,9 @@ impl MessageDecoder {
             return Ok(false);
         }
         let added = match self.decoder.piece() {
-            Some((target, text)) => self.accumulator.push_piece(target, text),
+            Some((target, text)) => {
+                self.accumulator.push_piece(target, text, || self.decoder.event())
+            }
             None => self.accumulate_event(),
         };
         added.map(|()| true).map_err(|error| self.decoder.fail(error))

@@ -217,6 +217,7 @@ fn a_call_with_no_input_runs_only_on_evidence_that_it_has_none() {
         (reason("end_turn"), false),
         (reason("tool_use") + &stop() + &args(0, r#"{"x":1}"#), false),
         (odd(json!({"type": "input_json_delta", "input": r#"{"x":1}"#})), false),
+        (odd(json!({"type": "input_json_delta", "partial_json": "", "input": "{"})), false),
         (odd(json!({"type": "input_json_delta", "arguments": {"x": 1}})), false),
         (odd(json!({"type": "tool_input_delta", "partial_json": r#"{"x":1}"#})), false),
         (odd(json!({"type": "text_delta", "text": r#"{"x":1}"#})), false),

@@ -35,6 +35,7 @@ fn content_or_counted_output_is_work_wherever_it_stands() {
         (opening.clone() + &say_raw(0, r"\x"), true),
         (opening + &say(0, "cut")[..40], true),
         (counted("message_delta", 9), true),
+        (start() + &frame(json!({"type": "thinking_delta", "thinking": "a"})), true),
         (say(0, "a"), true),
         (
             frame(failing(json!({"type": "message_start", "message": {"content": [text("a")]}}))),
@@ -59,7 +60,10 @@ fn content_or_counted_output_is_work_wherever_it_stands() {
 fn a_json_body_keeps_its_content_beside_a_failure() {
     let mut body = json!({"type": "message", "content": [text("a")], "stop_reason": "end_turn"});
     body["usage"] = json!({"output_tokens": 900});
-    for nothing in [json!(null), json!(""), json!(false), json!({"type": "", "message": ""})] {
+    body["base_resp"] = json!({"status_code": 200, "status_msg": "success"});
+    let fine = json!({"code": 0, "message": "success"});
+    for nothing in [json!(null), json!(""), json!(false), json!({"type": "", "message": ""}), fine]
+    {
         body["error"] = nothing;
         let streamed = start_with(body.clone()) + &stop();
         for checked in [check(body.to_string()), check(streamed)] {

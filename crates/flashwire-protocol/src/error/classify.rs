@@ -2,6 +2,7 @@
 
 use super::envelope::ErrorBody;
 use super::wording;
+use super::work::{self, Work};
 use crate::ErrorKind::{self, *};
 
 /// What the evidence comes to.
@@ -11,6 +12,7 @@ pub(super) struct Classification {
     /// The code that decided the kind comes first.
     pub(super) codes: Vec<String>,
     pub(super) is_guess: bool,
+    pub(super) work: Work,
 }
 
 /// Classifies an error, which is the first of `layers`, with the errors that it wraps.
@@ -24,7 +26,10 @@ pub(super) fn classify(status: Option<u16>, layers: &[ErrorBody]) -> Classificat
 
     // A message may quote the prompt, so nothing in it may get a refused request sent again.
     let is_refusal = status.is_none_or(|status| status < 500) && !may_pass(without_guesses);
-    let is_credible = |kind: &ErrorKind| !(is_refusal && may_pass(*kind));
+    let was_turned_away = !matches!(without_guesses, Server | Overloaded | Timeout)
+        || (status.is_some_and(|status| status < 500) && without_guesses != Timeout);
+    let is_credible =
+        |kind: &ErrorKind| !(is_refusal && may_pass(*kind) || was_turned_away && *kind == Timeout);
     let bracketed = layers.iter().rev().filter_map(|layer| bracketed_code(&layer.message));
     let guessed = quoted.iter().flat_map(ErrorBody::codes).chain(bracketed);
     codes.extend(guessed.filter(|code| by_code(code).as_ref().is_none_or(is_credible)));
@@ -43,7 +48,12 @@ pub(super) fn classify(status: Option<u16>, layers: &[ErrorBody]) -> Classificat
     }
     let distinct = codes.iter().enumerate().filter(|(at, code)| !codes[..*at].contains(code));
     let codes = distinct.map(|(_, code)| (*code).to_owned()).collect();
-    Classification { kind, codes, is_guess: kind != without_guesses }
+    Classification {
+        kind,
+        codes,
+        is_guess: kind != without_guesses,
+        work: work::assess(status, layers, was_turned_away),
+    }
 }
 
 /// The kind by `error.type` and the status. An inner error overrules the one around it.
@@ -107,7 +117,7 @@ fn by_minimax_code(code: &str) -> Option<ErrorKind> {
     })
 }
 
-fn by_code(code: &str) -> Option<ErrorKind> {
+pub(super) fn by_code(code: &str) -> Option<ErrorKind> {
     let code = code.to_ascii_lowercase();
     Some(match &*code {
         "insufficient_quota"

@@ -95,7 +95,19 @@ pub(super) fn reports_failure(object: Peek<'_>) -> bool {
 
 /// Whether an `error` member or a `base_resp` member reports a failure.
 pub(super) fn is_failure(error: Peek<'_>, base_resp: Peek<'_>) -> bool {
-    !error.says_nothing() || failed_status(base_resp).is_some()
+    !is_all_clear(error) || failed_status(base_resp).is_some()
+}
+
+/// Whether an `error` member says nothing, or nothing but that all is well.
+pub(crate) fn is_all_clear(error: Peek<'_>) -> bool {
+    let is_fine = |value: Peek<'_>| {
+        let word = value.as_str().trim_matches('"');
+        value.says_nothing()
+            || ["0", "200", "ok", "success", "成功"].iter().any(|it| word.eq_ignore_ascii_case(it))
+    };
+    let mut are_all_fine = error.as_str().starts_with('{');
+    error.for_each_child(|_, member| are_all_fine = are_all_fine && is_fine(member));
+    are_all_fine || is_fine(error)
 }
 
 /// The first error envelope in a text that has other words around it.
@@ -117,10 +129,10 @@ pub(super) fn find_envelope(text: &str) -> Option<&str> {
     None
 }
 
-/// The code and the words of a `base_resp` whose code is not 0.
+/// The code and the words of a `base_resp` whose code is not 0, or the 200 of a gateway.
 fn failed_status(base_resp: Peek<'_>) -> Option<[Peek<'_>; 2]> {
     let status @ [code, _] = base_resp.get(["status_code", "status_msg"]);
-    (!code.says_nothing() && code.counter() != Some(0)).then_some(status)
+    (!code.says_nothing() && !matches!(code.counter(), Some(0 | 200))).then_some(status)
 }
 
 /// Vendors give codes as strings and as numbers.

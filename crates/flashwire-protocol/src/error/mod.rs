@@ -5,6 +5,7 @@ mod envelope;
 mod kind;
 mod reply;
 mod wording;
+mod work;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,9 +13,11 @@ use std::sync::Arc;
 use flashwire_json::replace_lone_surrogates;
 
 use self::classify::{Classification, classify, split_request_id};
+pub(crate) use self::envelope::is_all_clear;
 use self::envelope::{ErrorBody, find_envelope, is_failure, reports_failure};
 pub use self::kind::ErrorKind;
 pub use self::reply::ErrorReply;
+use self::work::Work;
 use crate::Extra;
 use crate::json::Peek;
 use crate::scrub::{Replace, Scrub, scrub};
@@ -70,6 +73,7 @@ impl ApiError {
     /// The failure that a JSON body reports in spite of a successful status, if it does.
     ///
     /// An `error` member that says nothing, such as `null`, `""`, `false` or `{}`, is no failure.
+    /// Nor is one that says only `success`.
     pub fn in_body(body: &str) -> Option<Self> {
         let object = Peek::first_value(body)?;
         reports_failure(object).then(|| Self::new(None, object.as_str()))
@@ -97,6 +101,17 @@ impl ApiError {
     /// or nothing. Only the API knows whether it worked on the request.
     pub fn is_from_api(&self) -> bool {
         self.0.is_from_api
+    }
+
+    /// Whether its code says that the model had worked, as MiniMax's for a refused output does.
+    pub fn shows_work(&self) -> bool {
+        self.0.classification.work == Work::Done
+    }
+
+    /// Whether the model may have worked all the same: something gave up waiting for it, or a
+    /// gateway lost its upstream. This may rest on the wording, but not against a stated refusal.
+    pub fn may_hide_work(&self) -> bool {
+        self.0.classification.work >= Work::Possible
     }
 
     /// The HTTP status, if the failure came as one.

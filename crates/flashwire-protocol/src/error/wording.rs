@@ -14,7 +14,7 @@ pub(super) fn kind(message: &str, by_type: ErrorKind) -> Option<ErrorKind> {
 
 /// Lower case, with one space for each run of ASCII punctuation and a space at each end. So a
 /// space in a phrase stands for the edge of a word.
-fn normalize(message: &str) -> String {
+pub(super) fn normalize(message: &str) -> String {
     /// A server gives its reason first. What follows in a long message is a dump or a page.
     const MOST_CHARS: usize = 8192;
 

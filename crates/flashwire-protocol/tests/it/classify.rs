@@ -115,7 +115,10 @@ fn a_successful_body_is_no_failure() {
     for body in [r#"{"base_resp":{"status_code":"0"}}"#, r#"{"success":true}"#, "text"] {
         assert_eq!(ApiError::in_body(body), None);
     }
-    for nothing in ["null", "false", r#""""#, "{ }", "[]", r#"{"type":"","code":0,"param":null}"#] {
+    assert_eq!(ApiError::in_body(r#"{"base_resp":{"status_code":200}}"#), None);
+    assert!(ApiError::in_body(r#"{"error":{"code":0,"message":"no success"}}"#).is_some());
+    let fine = r#"{"code":0,"message":"Success"}"#;
+    for nothing in ["null", "false", r#""""#, "{ }", "[]", r#"{"type":"","param":null}"#, fine] {
         assert_eq!(ApiError::in_body(&format!(r#"{{"error":{nothing}}}"#)), None);
         assert!(ApiError::in_body(&format!(r#"{{"type":"error","error":{nothing}}}"#)).is_some());
     }

@@ -26,6 +26,10 @@ pub(crate) struct Clock {
     stalled_since: Option<Instant>,
     /// When the caller was handed an event that is no progress.
     paused_since: Option<Instant>,
+    /// Part of an event has come, which may or may not turn out to be progress.
+    pub(crate) is_inside_event: bool,
+    /// When the wait for the rest of that event began.
+    arriving_since: Option<Instant>,
     in_body: bool,
     /// The stop reason has come, so the stall clock is short.
     pub(crate) is_finishing: bool,
@@ -43,6 +47,8 @@ impl Clock {
             silent_since: None,
             stalled_since: None,
             paused_since: None,
+            is_inside_event: false,
+            arriving_since: None,
             in_body: false,
             is_finishing: false,
             upload: None,
@@ -50,7 +56,7 @@ impl Clock {
         }
     }
 
-    /// A handle by timeout an upload shows that it is not idle.
+    /// A handle with which an upload shows that it is making progress, and so is not idle.
     pub(crate) fn watch_upload(&mut self) -> UploadClock {
         self.upload.insert(UploadClock(Arc::new(Mutex::new(Instant::now())))).clone()
     }
@@ -65,10 +71,15 @@ impl Clock {
         self.silent_since = None;
     }
 
-    /// An event that brings the reply nearer to its end has arrived, or is arriving.
+    /// An event that brings the reply nearer to its end has arrived.
     #[inline]
     pub(crate) fn advanced(&mut self) {
         self.stalled_since = None;
+    }
+
+    /// An event that is no progress has arrived.
+    pub(crate) fn idled(&mut self) {
+        self.arriving_since = None;
     }
 
     /// The caller has the stream, and the server is not being waited on.
@@ -118,9 +129,15 @@ impl Clock {
         }
         let stalled_since = self.in_body.then(|| *self.stalled_since.get_or_insert(now));
         let stall = if self.is_finishing { self.stall.min(FINISHING) } else { self.stall };
+        let mut stall_end = stalled_since.and_then(|since| since.checked_add(stall));
+        // An event that began in time may take as long as its bytes keep coming.
+        self.arriving_since = self.is_inside_event.then(|| self.arriving_since.unwrap_or(now));
+        if self.arriving_since.is_some() && self.arriving_since < stall_end {
+            stall_end = stall_end.max(silent_since.checked_add(stall));
+        }
         let expiries = [
             (silent_since.checked_add(self.idle), Timeout::Idle),
-            (stalled_since.and_then(|since| since.checked_add(stall)), Timeout::Stall),
+            (stall_end, Timeout::Stall),
             (self.deadline, Timeout::Deadline),
         ];
         expiries
@@ -140,7 +157,7 @@ impl Clock {
             }
             Timeout::Deadline => "the call's deadline passed".to_owned(),
         };
-        Error::new(ErrorKind::Timeout, what).advise("Allow more time, or send it again")
+        Error::new(ErrorKind::Timeout, what).advise("Allow more time")
     }
 }
 

@@ -1,6 +1,6 @@
 //! What became of an attempt. Nothing else decides this.
 
-use flashwire_protocol::{ApiError, ErrorKind};
+use flashwire_protocol::ApiError;
 
 use crate::error::Delivery;
 
@@ -11,6 +11,8 @@ pub(crate) enum Evidence<'a> {
     NoResponse { provably_unsent: bool },
     /// The server, or something in front of it, reported a failure: by this status, or inside a 200.
     Report { status: u16, report: &'a ApiError, shows_work: bool },
+    /// A failure was reported inside a 200, and the response went on without showing work.
+    UnfinishedReport,
     /// A successful response was cut, was malformed, or ran out a clock.
     BrokenReply { shows_work: bool },
 }
@@ -21,17 +23,18 @@ pub(crate) fn judge(evidence: Evidence<'_>) -> Delivery {
         Evidence::Report { shows_work: true, .. } | Evidence::BrokenReply { shows_work: true } => {
             Delivery::Worked
         }
-        // MiniMax's 1027 refuses the output, which the model has by then produced.
-        Evidence::Report { report, .. } if has_code(report, &["1027"]) => Delivery::Worked,
+        Evidence::Report { report, .. } if report.shows_work() => Delivery::Worked,
 
         Evidence::NoResponse { provably_unsent: true } => Delivery::NotSent,
         // Cloudflare could not connect to the origin, or shake hands with it.
         Evidence::Report { status: 521 | 523 | 525 | 526, .. } => Delivery::NotSent,
 
-        Evidence::NoResponse { .. } | Evidence::BrokenReply { .. } => Delivery::Unknown,
+        Evidence::NoResponse { .. } | Evidence::BrokenReply { .. } | Evidence::UnfinishedReport => {
+            Delivery::Unknown
+        }
         // Something stopped waiting for the model, which may well have gone on.
         Evidence::Report { status: 408 | 504 | 524, .. } => Delivery::Unknown,
-        Evidence::Report { report, .. } if gave_up_waiting(report) => Delivery::Unknown,
+        Evidence::Report { report, .. } if report.may_hide_work() => Delivery::Unknown,
         // A proxy answers like this when the API dies, also after it has read the request.
         Evidence::Report { status: status @ 500.., report, .. }
             if !matches!(status, 503 | 529) && !report.is_from_api() =>
@@ -41,16 +44,6 @@ pub(crate) fn judge(evidence: Evidence<'_>) -> Delivery {
 
         Evidence::Report { .. } => Delivery::Refused,
     }
-}
-
-/// A gateway that has already answered 200 gives the status that it means as a code.
-fn gave_up_waiting(report: &ApiError) -> bool {
-    report.kind() == ErrorKind::Timeout
-        || has_code(report, &["1001", "paid_outcome_unknown", "408", "504", "524"])
-}
-
-fn has_code(report: &ApiError, codes: &[&str]) -> bool {
-    report.codes().any(|code| codes.iter().any(|known| known.eq_ignore_ascii_case(code)))
 }
 
 #[cfg(test)]
@@ -91,7 +84,29 @@ mod tests {
             (503, r#"{"error":{"code":"paid_outcome_unknown","message":"?"}}"#, Unknown),
             (200, r#"{"error":{"type":"timeout_error","message":"late"}}"#, Unknown),
             (200, r#"{"error":{"code":504,"type":"overloaded_error","message":"x"}}"#, Unknown),
-            (500, r#"{"error":{"message":"output new_sensitive (1027)"}}"#, Worked),
+            (500, r#"{"error":{"message":"output new_sensitive (1027)"}}"#, Unknown),
+            (422, r#"{"error":{"message":"output new_sensitive (1027)"}}"#, Unknown),
+            (400, r#"{"error":{"message":"max_tokens is too small (1027)"}}"#, Refused),
+            (429, r#"{"error":{"message":"over the limit (1001)"}}"#, Refused),
+            (400, r#"{"error":{"message":"unknown field: timeout"}}"#, Refused),
+            (500, r#"{"error":{"type":"timeout_error","message":"slow (1002)"}}"#, Unknown),
+            (500, r#"{"error":{"code":"read_response_body_failed","message":"x"}}"#, Unknown),
+            (500, r#"{"error":{"type":"bad_response_body","message":"x"}}"#, Unknown),
+            (500, r#"{"error":{"message":"upstream error: do request failed"}}"#, Unknown),
+            (500, r#"{"error":{"message":"dial tcp 10.0.0.1:443: i/o timeout"}}"#, Refused),
+            (200, r#"{"error":{"type":"api_error","message":"unexpected EOF"}}"#, Unknown),
+            (502, r#"{"error":{"type":"upstream_error","message":"x"}}"#, Unknown),
+            (200, r#"{"error":{"type":"upstream_error","message":"x"}}"#, Unknown),
+            (429, r#"{"error":{"type":"upstream_error","message":"x"}}"#, Refused),
+            (503, r#"{"error":{"type":"upstream_error","message":"x"}}"#, Refused),
+            (502, r#"{"error":{"type":"upstream_error","code":1002}}"#, Refused),
+            (502, r#"{"error":{"message":"x","metadata":{"raw":"<p>Bad Gateway"}}}"#, Unknown),
+            (429, r#"{"error":{"message":"x","metadata":{"raw":"slow down"}}}"#, Refused),
+            (502, r#"{"error":{"code":502,"metadata":{"raw":{"type":"error"}}}}"#, Refused),
+            (503, "reset before headers. reset reason: connection termination", Unknown),
+            (503, "reset before headers. reset reason: remote connection failure", Refused),
+            (503, "reset before headers. reset reason: overflow", Refused),
+            (503, "headers. retried and the latest reset reason: overflow", Unknown),
             (200, r#"{"base_resp":{"status_code":1027,"status_msg":"sensitive"}}"#, Worked),
         ];
         for (status, body, want) in cases {
@@ -106,6 +121,7 @@ mod tests {
         let cases = [
             (Evidence::NoResponse { provably_unsent: true }, NotSent),
             (Evidence::NoResponse { provably_unsent: false }, Unknown),
+            (Evidence::UnfinishedReport, Unknown),
             (Evidence::BrokenReply { shows_work: false }, Unknown),
             (Evidence::BrokenReply { shows_work: true }, Worked),
         ];

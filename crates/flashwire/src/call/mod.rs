@@ -9,6 +9,7 @@ mod payload;
 mod rate_limits;
 mod response;
 mod retry;
+mod salvage;
 mod service;
 mod settings;
 mod trace;
@@ -33,8 +34,7 @@ use self::pacer::Demand;
 pub use self::pacer::Pacer;
 pub(crate) use self::payload::Payload;
 pub use self::rate_limits::{RateLimit, RateLimits};
-use self::response::MAY_BE_BILLED;
-pub(crate) use self::response::Response;
+pub(crate) use self::response::{EarlyReport, Response};
 pub(crate) use self::retry::Budget;
 pub(crate) use self::service::{BoxError, BoxService};
 pub(crate) use self::settings::{Server, Settings};
@@ -209,8 +209,7 @@ impl Call<'_> {
 }
 
 fn no_response(provably_unsent: bool, error: Error) -> Error {
-    let error = error.with_delivery(judge(Evidence::NoResponse { provably_unsent }));
-    if error.may_be_billed() { error.advise(MAY_BE_BILLED) } else { error }
+    error.with_delivery(judge(Evidence::NoResponse { provably_unsent }))
 }
 
 /// Whether no connection could be made, for a reason that another host may not have.

@@ -1,12 +1,12 @@
 //! A response whose head has arrived: reading it under the clocks, and turning its failures into errors.
 
 use std::future::poll_fn;
+use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use flashwire_decode::MessageDecoder;
 use flashwire_protocol::{ApiError, ErrorKind, Message};
 use http::StatusCode;
 use http::header::{CONTENT_ENCODING, LOCATION};
@@ -14,9 +14,10 @@ use tokio::task::coop;
 
 use super::clock::Clock;
 use super::delivery::{Evidence, judge};
+use super::salvage::Salvage;
 use super::service::BoxBody;
 use super::settings::{Server, Settings};
-use crate::error::{Delivery, Error, ResponseHead};
+use crate::error::{Error, ResponseHead};
 
 pub(crate) struct Response {
     pub(super) server: Arc<Server>,
@@ -49,17 +50,49 @@ impl Response {
 
     /// Reads the response into `body`, which keeps what came if that fails.
     pub(crate) async fn read(&mut self, body: &mut Vec<u8>, limit: usize) -> Result<(), Error> {
-        poll_fn(|cx| {
-            while let Some(chunk) = ready!(self.poll_chunk(cx))? {
-                body.extend_from_slice(&chunk);
-                if body.len() > limit {
-                    let message = format!("the body is longer than the limit of {limit} bytes");
-                    return Poll::Ready(Err(Error::new(ErrorKind::Limit, message)));
-                }
+        poll_fn(|cx| self.poll_read(cx, body, limit)).await
+    }
+
+    fn poll_read(
+        &mut self,
+        cx: &mut Context<'_>,
+        body: &mut Vec<u8>,
+        limit: usize,
+    ) -> Poll<Result<(), Error>> {
+        while let Some(chunk) = ready!(self.poll_chunk(cx))? {
+            body.extend_from_slice(&chunk);
+            if body.len() > limit {
+                let message = format!("the body is longer than the limit of {limit} bytes");
+                return Poll::Ready(Err(Error::new(ErrorKind::Limit, message)));
             }
-            Poll::Ready(Ok(()))
-        })
-        .await
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Starts to read on after a failure that a stream reported before any work. `unread` is what
+    /// has come from that report on. The error comes from [`poll_verdict`](Self::poll_verdict).
+    pub(crate) fn read_on(&mut self, report: ApiError, unread: Bytes) -> EarlyReport {
+        /// A server that has refused a request closes its stream at once.
+        const PATIENCE: Duration = Duration::from_secs(2);
+
+        self.clock.wind_down(PATIENCE);
+        let limit = unread.len().saturating_add(self.settings.error_body_limit);
+        EarlyReport { report, rest: unread.into(), limit }
+    }
+
+    /// The error for an early report, which is a refusal only if the body ends without any work.
+    pub(crate) fn poll_verdict(
+        &mut self,
+        cx: &mut Context<'_>,
+        early: &mut EarlyReport,
+    ) -> Poll<Error> {
+        let read = ready!(self.poll_read(cx, &mut early.rest, early.limit));
+        let salvage = Salvage::of(mem::take(&mut early.rest).into(), self.settings.limits);
+        let mut error = self.reported(&early.report, salvage.shows_work);
+        if read.is_err_and(|why| why.kind() != ErrorKind::Truncated) {
+            error = error.with_delivery(judge(Evidence::UnfinishedReport));
+        }
+        Poll::Ready(self.with_partial(error, salvage.partial))
     }
 
     /// Passes on a response that can be read as a reply, and turns any other into its error.
@@ -88,12 +121,12 @@ impl Response {
             .with_report(report, secrets)
             .with_head(self.head.clone(), secrets);
         let advice = match (error.kind(), error.retry_after()) {
-            _ if error.delivery() == Delivery::Unknown => MAY_BE_BILLED,
             (ErrorKind::Authentication, _) => &self.server.key_advice,
             (ErrorKind::Quota, _) => self.server.quota_advice,
             (ErrorKind::Permission, _) => "Check what the key is allowed to use",
             (ErrorKind::ContextOverflow, _) => "Shorten the prompt or the history",
             (ErrorKind::TooLarge, _) => "Send less, or shrink the media",
+            _ if error.may_be_billed() => return error,
             (kind, Some(wait)) if kind.is_transient() => &format!("Try again in {wait:.0?}"),
             (kind, None) if kind.is_transient() => "Try again later",
             _ => return error,
@@ -143,13 +176,8 @@ impl Response {
             .unwrap_or_else(|| String::from_utf8_lossy(&body).into_owned());
         let report = ApiError::new(Some(self.head.status.as_u16()), &text);
 
-        // A gateway can put a failing status on a reply that the model has already written.
-        let mut decoder = MessageDecoder::with_limits(self.settings.limits);
-        decoder.push(body.into());
-        decoder.end();
-        while matches!(decoder.advance(), Ok(true)) {}
-        let error = self.reported(&report, decoder.shows_work());
-        let error = self.with_partial(error, decoder.into_partial());
+        let salvage = Salvage::of(body.into(), self.settings.limits);
+        let error = self.with_partial(self.reported(&report, salvage.shows_work), salvage.partial);
 
         if self.head.status.is_redirection() {
             let location = self.head.text(LOCATION.as_str()).unwrap_or("elsewhere");
@@ -169,4 +197,9 @@ impl Response {
     }
 }
 
-pub(super) const MAY_BE_BILLED: &str = "The request may have reached the model, and be billed";
+/// A failure that a stream reported before any work, and the bytes since.
+pub(crate) struct EarlyReport {
+    report: ApiError,
+    rest: Vec<u8>,
+    limit: usize,
+}

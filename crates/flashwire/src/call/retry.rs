@@ -21,7 +21,10 @@ impl RetryPolicy {
         let resendable = match (error.delivery(), error.should_retry()) {
             (Delivery::Worked, _) => false,
             (_, Some(told)) => told,
-            (Delivery::Unknown, None) => self.unconfirmed && error.kind() != ErrorKind::Limit,
+            (Delivery::Unknown, None) => {
+                self.unconfirmed
+                    && !matches!(error.kind(), ErrorKind::Limit | ErrorKind::ContentFilter)
+            }
             (Delivery::NotSent | Delivery::Refused, None) => error.is_transient(),
         };
         resendable && retries < self.retries && error.retry_after() <= Some(LONGEST_OBEYED)

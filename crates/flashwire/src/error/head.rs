@@ -45,8 +45,10 @@ pub(crate) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok().map(str::trim).filter(|text| !text.is_empty())
 }
 
-/// A count of `unit` seconds. One too large to hold is the longest duration there is.
+/// A count of `unit` seconds. More than a year is a way of saying never, and counts as a year.
 pub(crate) fn duration(count: &str, unit: f64) -> Option<Duration> {
+    const YEAR: f64 = 365.0 * 24.0 * 3600.0;
+
     let count = count.parse::<f64>().ok().filter(|count| *count >= 0.0)?;
-    Some(Duration::try_from_secs_f64(count * unit).unwrap_or(Duration::MAX))
+    Some(Duration::from_secs_f64((count * unit).min(YEAR)))
 }

@@ -23,7 +23,8 @@ pub(crate) use self::secrets::Secrets;
 /// A call that failed.
 ///
 /// `Display` is complete by itself: it says what happened, in the server's own words where it gave
-/// any, and what to do. [`source`](StdError::source) is the transport's or the system's error, to
+/// any, what to do, and whether it may be billed.
+/// [`source`](StdError::source) is the transport's or the system's error, to
 /// downcast. No secret appears in either, even if the server echoed it.
 ///
 /// It serialises as an object with `kind`, `message`, `status`, `request_id`, `delivery` and
@@ -206,8 +207,7 @@ impl Error {
     /// Adds a sentence on what to do.
     pub(crate) fn advise(self, advice: &str) -> Self {
         self.change(|inner| {
-            let stop = if inner.message.ends_with(['.', '!', '?', '。']) { " " } else { ". " };
-            inner.message.extend([stop, advice]);
+            inner.message.extend([sentence_break(&inner.message), advice]);
         })
     }
 
@@ -219,7 +219,15 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
+        let message = &self.0.message;
+        // Only an error that ended an attempt speaks of a request.
+        let warning = match self.delivery() {
+            _ if self.attempts() == 0 => return f.write_str(message),
+            Delivery::NotSent | Delivery::Refused => return f.write_str(message),
+            Delivery::Unknown => "The request may have reached the model, and be billed",
+            Delivery::Worked => "The model had worked on the request, so it may be billed",
+        };
+        write!(f, "{message}{}{warning}", sentence_break(message))
     }
 }
 
@@ -247,7 +255,7 @@ impl Serialize for Error {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("kind", self.kind().as_str())?;
-        map.serialize_entry("message", &self.0.message)?;
+        map.serialize_entry("message", &self.to_string())?;
         map.serialize_entry("status", &self.status())?;
         map.serialize_entry("request_id", &self.request_id())?;
         map.serialize_entry("delivery", self.delivery().as_str())?;
@@ -285,6 +293,10 @@ struct Report {
     retry_after: Option<Duration>,
     body: Option<String>,
     is_guess: bool,
+}
+
+fn sentence_break(before: &str) -> &'static str {
+    if before.ends_with(['.', '!', '?', '。']) { " " } else { ". " }
 }
 
 fn chain<'a>(

@@ -65,6 +65,16 @@ async fn an_event_that_drips_in_is_no_stall_but_pings_that_do_are() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn heartbeats_that_are_split_between_reads_are_a_stall() {
+    let beat = "event: heartbeat\ndata: {\"type\":\"heartbeat\",\"at\":1712345678}\n";
+    let first = (0, frames(&rich_message())[..3].concat() + beat);
+    let beats = (100..5000).step_by(100).map(|second| (second, format!("\n{beat}")));
+    let (server, start) = (Timetable([first].into_iter().chain(beats).collect()), Instant::now());
+    assert_timeout(&server.client().send(&hello()).await.unwrap_err(), "stall");
+    assert_eq!(start.elapsed().as_secs(), 900);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_caller_causes_no_timeout() {
     let mut stream = reply_with_gap(PING, 5000).client().stream(&hello()).await.unwrap();
     while stream.next().await.unwrap().is_some() {

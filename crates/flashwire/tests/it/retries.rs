@@ -2,10 +2,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use flashwire::ErrorKind::{self, *};
+use flashwire::decode::Anomaly::EarlierAttemptMayBeBilled;
 use flashwire::{Attempt, Delivery, Hook};
 use flashwire_mock::{Envelope, Failure, Mock, Reply};
 
-use crate::support::{client, hello, mock};
+use crate::support::{Timetable, client, frames, hello, mock, rich_message};
 
 const PAID: &str = r#"{"content":[{"type":"text","text":"Hi"}],"error":{"message":"late"}}"#;
 
@@ -44,7 +45,7 @@ async fn nothing_else_is_sent_twice() {
         (Reply::error(504, "late"), Timeout, true, "504"),
         (Reply::error(500, "no").header("x-should-retry", "false"), Server, false, "500"),
         (Reply::error(429, "no").header("retry-after", 61), RateLimit, false, "61s"),
-        (Reply::error(429, "no").header("retry-after", "1e400"), RateLimit, false, "429"),
+        (Reply::error(429, "no").header("retry-after", "inf"), RateLimit, false, "in 31536000s"),
         (Reply::raw("").status(308).header("location", "/there"), Config, false, "/there"),
         (Reply::raw("x".repeat(2 << 20)).status(503), Limit, false, "1048576"),
         (Reply::raw("<title>Wi-Fi</title>"), Malformed, true, "Wi-Fi"),
@@ -65,7 +66,37 @@ async fn nothing_else_is_sent_twice() {
             (kind, billed, 1),
             "{error}"
         );
-        assert!(error.to_string().contains(word) && error.to_string().len() < 1300, "{error}");
+        let words = error.to_string();
+        assert!(words.contains(word) && words.len() < 1300, "{error}");
+        assert_eq!(words.contains("billed") && !words.contains("Try again"), billed, "{error}");
+    }
+}
+
+const BUSY: &str = "data: {\"error\":{\"type\":\"overloaded_error\",\"message\":\"busy\"}}\n\n";
+
+#[tokio::test]
+async fn a_reply_that_follows_a_failure_is_kept_and_not_asked_for_again() {
+    let frames = frames(&rich_message());
+    let (start, rest) = (&*frames[0], &*frames[1..].concat());
+    let failing_start = start.replace(r#""id":"#, r#""base_resp":{"status_code":1000},"id":"#);
+    let bodies = [[&failing_start, "", rest], [start, BUSY, rest], [BUSY, start, rest]];
+    for (body, status) in bodies.into_iter().flat_map(|body| [(body, 200), (body, 500)]) {
+        let mock = mock([Reply::raw(body.concat()).status(status)]);
+        let error = client(&mock).send(&hello()).await.unwrap_err();
+        assert_eq!((error.delivery(), mock.request_count()), (Delivery::Worked, 1), "{body:?}");
+        let partial = error.partial().unwrap();
+        assert_eq!(partial.content, rich_message().content);
+        assert!(partial.answer().is_err() && partial.usage.output_tokens == Some(7));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_stays_open_after_a_failure_is_no_refusal() {
+    let frames = frames(&rich_message());
+    for (second, delivery) in [(1, Delivery::Worked), (60, Delivery::Unknown)] {
+        let server = Timetable(vec![(0, frames[0].clone() + BUSY), (second, frames[1..].concat())]);
+        let error = server.client().send(&hello()).await.unwrap_err();
+        assert_eq!((error.kind(), error.delivery(), error.attempts()), (Overloaded, delivery, 1));
     }
 }
 
@@ -121,7 +152,8 @@ async fn an_unknown_delivery_is_sent_again_on_request_and_is_not_forgotten() {
     let page = || Reply::from(Failure::new(502, "Bad Gateway").envelope(Envelope::Html));
     let with = |mock: &Mock| client(mock).with(|options| options.retry_unconfirmed(true));
     for first in [page(), Reply::hang_up(), Reply::raw(""), Reply::error(504, "late")] {
-        assert_eq!(with(&mock([first])).send(&hello()).await.unwrap().attempts(), 2);
+        let reply = with(&mock([first])).send(&hello()).await.unwrap();
+        assert_eq!((reply.attempts(), reply.anomalies()), (2, &[EarlierAttemptMayBeBilled][..]));
     }
     let then_refused = mock([page(), Reply::error(400, "no")]);
     let error = with(&then_refused).send(&hello()).await.unwrap_err();

@@ -137,3 +137,16 @@ fn the_types_can_cross_threads_and_an_error_is_one_word() {
     shareable::<(Client, Error, flashwire::Reply)>();
     assert_eq!(size_of::<Error>(), size_of::<usize>());
 }
+
+#[tokio::test]
+async fn a_json_reply_that_is_whole_survives_a_body_that_is_not() {
+    let json = rich_message().to_json();
+    let padded = |len| Reply::raw(format!("{json}  ")).cut_after(len);
+    let mock = mock([padded(json.len()), padded(json.len() - 1)]);
+    assert_eq!(*client(&mock).send(&hello()).await.unwrap(), rich_message());
+    let error = client(&mock).send(&hello()).await.unwrap_err();
+    assert_eq!(
+        (error.kind(), error.delivery()),
+        (ErrorKind::Truncated, flashwire::Delivery::Worked)
+    );
+}

@@ -155,15 +155,21 @@ impl Accumulator {
         Ok(())
     }
 
-    /// [`push`](Self::push), for a delta that is an index and a string and nothing more.
+    /// [`push`](Self::push), for a delta whose `event` is made only if it does more than add `text`.
     #[inline(always)]
-    pub(super) fn push_piece(&mut self, target: DeltaTarget, text: &str) -> Result<(), Error> {
+    pub(super) fn push_piece<'a>(
+        &mut self,
+        target: DeltaTarget,
+        text: &str,
+        event: impl FnOnce() -> Event<'a>,
+    ) -> Result<(), Error> {
         match self.hot {
             Some((hot, position)) if hot == target => {
                 self.charge(text.len())?;
                 self.drafts[position].grown.push_str(text);
                 Ok(())
             }
+            _ if text.is_empty() => self.push_sized(&event(), None),
             _ => self.push_sized(&target.event(text), None),
         }
     }

@@ -217,10 +217,12 @@ impl Decoder {
     /// that is plainly more than a ping or a comment. A slow reply is then not a stalled one.
     pub fn is_inside_event(&self) -> bool {
         // Long enough to hold the word, in either line of a ping.
-        let start = self.frames.unfinished().first_chunk::<32>().map(|start| start.trim_ascii());
+        let unfinished = self.frames.unfinished();
+        let start = unfinished.first_chunk::<32>().map(|start| start.trim_ascii());
         let is_news =
             |start: &[u8]| !start.starts_with(b":") && memmem::find(start, b"ping").is_none();
-        self.is_json() || start.is_some_and(is_news)
+        let has_object = || unfinished.iter().take(256).any(|byte| *byte == b'{');
+        self.is_json() || (start.is_some_and(is_news) && has_object())
     }
 
     /// Whether the model is known to have worked: see [`Error::shows_work`]. The start of an event

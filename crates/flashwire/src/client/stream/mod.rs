@@ -14,7 +14,7 @@ use http::HeaderMap;
 
 pub use self::adapters::{EventStream, TextStream};
 use super::Reply;
-use crate::call::{Accepted, InFlight, Response, Trace};
+use crate::call::{Accepted, EarlyReport, InFlight, Response, Trace};
 use crate::error::{Delivery, Error, ResponseHead};
 
 /// A reply that is arriving. It builds the message while you watch the events.
@@ -198,13 +198,30 @@ impl MessageStream {
             Ok(true) => {
                 if self.decoder.is_progress() {
                     response.clock.advanced();
-                } else if consumer == Consumer::Caller {
-                    response.clock.pause();
+                } else {
+                    response.clock.idled();
+                    if consumer == Consumer::Caller {
+                        response.clock.pause();
+                    }
                 }
                 Ok(true)
             }
-            Err(error) => Err(self.fail_decoding(error)),
+            Err(error) => self.fail_or_read_on(error).map(|()| false),
         }
+    }
+
+    /// A failure that is reported before any work may yet be followed by the reply.
+    #[cold]
+    fn fail_or_read_on(&mut self, error: flashwire_decode::Error) -> Result<(), Error> {
+        match (&mut self.state, error.api().filter(|_| !error.shows_work())) {
+            (State::Reading(_, Body::AfterReport(_)), _) => {}
+            (State::Reading(response, body @ Body::Flowing), Some(report)) => {
+                let early = response.read_on(report.clone(), self.decoder.take_unread());
+                *body = Body::AfterReport(Box::new(early));
+            }
+            _ => return Err(self.fail_decoding(error)),
+        }
+        Ok(())
     }
 
     /// Whether an event can be taken without waiting, and so without a runtime.
@@ -220,35 +237,36 @@ impl MessageStream {
         const GRACE: Duration = Duration::from_millis(250);
 
         let (response, body) = match &mut self.state {
-            State::Reading(_, Body::Over | Body::Abandoned) => {
+            State::Reading(_, Body::Over | Body::Abandoned | Body::Broken(_)) => {
                 return Poll::Ready(self.conclude().map(|()| false));
+            }
+            State::Reading(response, Body::AfterReport(early)) => {
+                let error = ready!(response.poll_verdict(cx, early));
+                return Poll::Ready(Err(self.fail(error)));
             }
             State::Reading(response, body) => (response, body),
             State::Ended(_) => return Poll::Ready(Ok(false)),
             State::Failed(error) => return Poll::Ready(Err(error.clone())),
         };
-        if *body == Body::Flowing && self.decoder.is_stopped() {
+        if matches!(body, Body::Flowing) && self.decoder.is_stopped() {
             response.clock.wind_down(GRACE);
             *body = Body::Trailing;
         }
         self.held.shrink_to_fit();
-        if self.decoder.is_inside_event() {
-            response.clock.advanced();
-        }
+        response.clock.is_inside_event = self.decoder.is_inside_event();
         response.clock.is_finishing = self.decoder.has_stop_reason();
         match ready!(response.poll_chunk(cx)) {
             Ok(Some(chunk)) => self.decoder.push(chunk),
-            Err(error)
-                if *body == Body::Flowing
-                    && error.kind() == ErrorKind::Timeout
-                    && response.clock.is_finishing =>
-            {
+            Err(error) if matches!(body, Body::Flowing) => {
+                *body = if error.kind() == ErrorKind::Timeout && response.clock.is_finishing {
+                    Body::Abandoned
+                } else if self.decoder.is_json() {
+                    Body::Broken(error)
+                } else {
+                    let error = response.broken(error, self.decoder.shows_work());
+                    return Poll::Ready(Err(self.fail(error)));
+                };
                 self.decoder.end();
-                *body = Body::Abandoned;
-            }
-            Err(error) if *body == Body::Flowing => {
-                let error = response.broken(error, self.decoder.shows_work());
-                return Poll::Ready(Err(self.fail(error)));
             }
             Ok(None) | Err(_) => {
                 self.decoder.end();
@@ -286,13 +304,19 @@ impl MessageStream {
 
     #[cold]
     fn fail_decoding(&mut self, error: flashwire_decode::Error) -> Error {
-        let State::Reading(response, _) = &self.state else { return error.into() };
-        self.fail(response.undecodable(error))
+        let State::Reading(response, body) = &self.state else { return error.into() };
+        self.fail(match body {
+            Body::Broken(cause) if error.kind() == ErrorKind::Truncated => {
+                response.broken(cause.clone(), error.shows_work())
+            }
+            _ => response.undecodable(error),
+        })
     }
 
     #[cold]
     fn fail(&mut self, mut error: Error) -> Error {
         if let Some(partial) = mem::take(&mut *self.decoder).into_partial()
+            && error.partial().is_none_or(|salvaged| salvaged.content.is_empty())
             && let State::Reading(response, _) = &self.state
         {
             error = response.with_partial(error, Some(partial));
@@ -309,6 +333,9 @@ impl MessageStream {
         match &mut self.state {
             State::Ended(reply) => {
                 reply.attempts = self.attempts;
+                if self.earlier.may_be_billed() {
+                    reply.anomalies.push(Anomaly::EarlierAttemptMayBeBilled);
+                }
                 in_flight.succeeded(&reply.usage);
                 trace.succeeded(reply, self.attempts);
             }
@@ -342,7 +369,6 @@ enum State {
     Failed(Error),
 }
 
-#[derive(PartialEq)]
 enum Body {
     Flowing,
     /// `message_stop` has come.
@@ -350,6 +376,9 @@ enum Body {
     Over,
     /// The stop reason came, and then nothing worth waiting for.
     Abandoned,
+    /// A JSON body broke off with this error, but JSON shows by itself whether it is whole.
+    Broken(Error),
+    AfterReport(Box<EarlyReport>),
 }
 
 /// Who takes the events. The caller's time with them does not count against the server.
