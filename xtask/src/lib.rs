@@ -14,5 +14,6 @@ pages! {
     bulk: "docs/bulk.md",
     errors: "docs/errors.md",
     limits: "docs/limits.md",
+    long_runs: "docs/long-runs.md",
     providers: "docs/providers.md",
 }

@@ -18,8 +18,8 @@ use bytes::Bytes;
 use tokio::runtime::{self, Runtime};
 
 use crate::{
-    Conversation, Credits, Error, ErrorKind, Event, Model, Options, Outcome, Reply, Request, Run,
-    Tools, Upload,
+    Compacted, Compaction, Conversation, Credits, Error, ErrorKind, Event, Message, Model, Options,
+    Outcome, Reply, Request, Run, Tools, Upload,
 };
 
 /// A [`Client`](crate::Client) whose calls block. Clones are cheap, and can be used from many threads.
@@ -91,6 +91,15 @@ impl Client {
         self.runtime.block_on(self.client.extract(request).into_future())
     }
 
+    /// Makes a conversation shorter now.
+    pub fn compact(
+        &self,
+        conversation: &mut Conversation,
+        compaction: &Compaction,
+    ) -> Result<Option<Compacted>, Error> {
+        self.runtime.block_on(self.client.compact(conversation, compaction))
+    }
+
     /// Counts the tokens of a request's prompt.
     pub fn count_tokens(&self, request: &Request) -> Result<u64, Error> {
         self.runtime.block_on(self.client.count_tokens(request))
@@ -138,5 +147,11 @@ impl MessageStream {
     /// Reads the rest, and gives the whole reply.
     pub fn finish(self) -> Result<Reply, Error> {
         self.runtime.block_on(self.stream.finish())
+    }
+
+    /// As [`crate::MessageStream::end_early`].
+    pub fn end_early(self) -> Message {
+        let _context = self.runtime.enter();
+        self.stream.end_early()
     }
 }

@@ -32,7 +32,10 @@ pub use schemars;
 
 #[cfg(feature = "jsonschema")]
 pub use self::agent::Schema;
-pub use self::agent::{Approval, Conversation, Outcome, Run, RunEvent, Session, ToolOutput, Tools};
+pub use self::agent::{
+    Approval, Call, Compacted, Compaction, Control, Conversation, Ledger, Outcome, PriceList, Run,
+    RunEvent, Session, SpawnedRun, Tally, ToolOutput, Tools, ToolsWithState,
+};
 #[cfg(feature = "schemars")]
 pub use self::agent::{Extract, Extracted};
 pub use self::call::{Attempt, Hook, Pacer, RateLimit, RateLimits};

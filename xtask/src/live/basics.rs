@@ -1,8 +1,8 @@
 //! What every user of the client relies on.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use flashwire::protocol::{Json, Tool};
-use flashwire::{Block, Client, Conversation, ErrorKind, Tools};
+use flashwire::{Block, Client, Compaction, Conversation, ErrorKind, RunEvent, Tools};
 use serde_json::json;
 
 use super::Server;
@@ -54,7 +54,40 @@ impl Server {
             |block| matches!(block, Block::ToolResult(result) if result.is_error != Some(true)),
         );
         ensure!(answered, "the model made no call that could be run");
-        Ok(format!("{} turns; the answer is {:?}", conversation.turns().len(), outcome.answer()?))
+        // A small model may reply to the result with thinking alone, which is no fault of its server.
+        let answer = outcome.answer().unwrap_or_else(|why| why.to_string());
+        Ok(format!("{} turns, and then {answer:?}", conversation.turns().len()))
+    }
+
+    pub(super) async fn long_talk(&self, window: u64) -> Result<String> {
+        let (mut conversation, tools) = (Conversation::new(self.blank.clone())?, Tools::new());
+        let (mut compactions, mut failures) = (0, 0);
+        // The usual instructions are too much for a very small model, which then never stops.
+        let compaction = Compaction::default()
+            .instructions("Summarise this conversation in one short sentence.");
+        for day in 1..=30 {
+            conversation.push_user(format!(
+                "This is day {day} of my journey down the river. I set out at dawn, crossed {} \
+                 bridges, ate bread and cheese under a willow, sketched a heron, and reached an inn \
+                 before the rain began. Suggest a title for this page of my diary.",
+                day % 7 + 2
+            ))?;
+            let run = self.client.run(&mut conversation, &tools);
+            let run =
+                run.compact(compaction.clone().window(window)).on_event(|event| match event {
+                    RunEvent::Compacted(_) => compactions += 1,
+                    RunEvent::CompactionFailed(_) => failures += 1,
+                    _ => {}
+                });
+            // A reply that is cut short does not keep the talk from going on.
+            drop(
+                run.await
+                    .with_context(|| format!("turn {day}, after {compactions} compactions"))?,
+            );
+        }
+        ensure!(compactions > 0, "the window never filled");
+        let total = conversation.ledger().total();
+        Ok(format!("30 turns, {compactions} compactions and {failures} failed ones; {total:?}"))
     }
 
     pub(super) async fn bad_key(&self) -> Result<String> {

@@ -3,8 +3,9 @@
 mod basics;
 mod forwarding;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
+use flashwire::protocol::Json;
 use flashwire::{Client, MINIMAX_M3_1_FLASH, Provider, Request};
 
 #[derive(Args)]
@@ -21,6 +22,12 @@ pub(crate) struct Live {
     /// A short video, by path or URL, to find out whether `fps` gets through
     #[arg(long, value_name = "PATH|URL")]
     video: Option<String>,
+    /// Only talk for 30 turns, and compact to stay within this many tokens
+    #[arg(long, value_name = "TOKENS")]
+    window: Option<u64>,
+    /// Add a member to every request
+    #[arg(long, value_name = "NAME=JSON")]
+    field: Vec<String>,
 }
 
 impl Live {
@@ -28,8 +35,16 @@ impl Live {
         let client = Client::builder().provider(Provider::custom(&self.base_url)).build()?;
         // A retry would hide what the server said.
         let client = client.with(|options| options.retries(0).check(false));
-        let blank = Request::new(&self.model).max_tokens(self.max_tokens).temperature(0.0);
+        let mut blank = Request::new(&self.model).max_tokens(self.max_tokens).temperature(0.0);
+        for field in &self.field {
+            let (name, json) = field.split_once('=').context("expected NAME=JSON")?;
+            blank = blank.extra(name, json.parse::<Json>()?);
+        }
         let server = Server { client, blank, base_url: self.base_url };
+        if let Some(window) = self.window {
+            ensure!(show("compaction", server.long_talk(window).await), "the talk broke off");
+            return Ok(());
+        }
 
         println!("What Flashwire needs:");
         let needed = [

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use flashwire::protocol::StopReason;
 use flashwire::{
-    Block, Client, Conversation, Error, ErrorKind, Message, Provider, Reply, Request, Schema,
+    Block, Client, Compaction, Conversation, Error, ErrorKind, Message, Reply, Request, Schema,
     Session,
 };
 
@@ -31,6 +31,9 @@ pub(crate) struct Ask {
     /// Go on with the conversation in this file, and save it there; its settings are kept too
     #[arg(long, value_name = "FILE")]
     session: Option<PathBuf>,
+    /// First shorten the session: clear its old results, or have the model summarise its older turns
+    #[arg(long, requires = "session")]
+    compact: bool,
     /// Print the whole reply as JSON, instead of streaming the answer
     #[arg(long, conflicts_with = "schema")]
     pub(crate) json: bool,
@@ -53,9 +56,18 @@ impl Ask {
             Some(saved) => saved,
             None => Conversation::new(provider.request(&default_model()))?,
         };
-        conversation.configure(|settings| self.configure(settings, provider))?;
+        if let Some(model) =
+            self.settings.model.as_ref().filter(|it| **it != conversation.request().model)
+        {
+            conversation.move_to(provider, model);
+        }
+        conversation.configure(|settings| self.settings.apply(settings))?;
         let limits = provider.limits(&conversation.request().model);
-        conversation.push_user(self.prompt.content(text, limits)?)?;
+        let question = self.prompt.content(text, limits)?;
+        if let Some(session) = session.as_mut().filter(|_| self.compact) {
+            compact(&client, &mut conversation, session).await?;
+        }
+        conversation.push_user(question)?;
 
         if session.is_some() {
             out.outlive_reader();
@@ -80,16 +92,23 @@ impl Ask {
         }
         if self.json { out.line(&reply.to_json()) } else { expect_answer(&reply) }
     }
+}
 
-    fn configure(&self, mut settings: Request, provider: &Provider) -> Request {
-        // A budget that was only the old model's default follows the model.
-        if let Some(model) = &self.settings.model
-            && settings.max_tokens == provider.request(&settings.model).max_tokens
-        {
-            settings.max_tokens = provider.request(model).max_tokens;
+async fn compact(
+    client: &Client,
+    conversation: &mut Conversation,
+    session: &mut Session,
+) -> Result {
+    match client.compact(conversation, &Compaction::default()).await? {
+        Some(done) => {
+            // The summary is paid for, whatever becomes of the question.
+            session.save(conversation)?;
+            let (before, after) = (done.tokens_before, done.tokens_after);
+            note(format_args!("the session was shortened from about {before} tokens to {after}"));
         }
-        self.settings.apply(settings)
+        None => note("the session has no older turns to shorten"),
     }
+    Ok(())
 }
 
 fn lock(path: &Path) -> Result<Session, Error> {

@@ -121,3 +121,23 @@ fn a_reply_that_only_calls_a_tool_is_no_answer_and_is_not_saved() {
     assert!(ran.code == 1 && ran.stderr.contains("only calls a tool"), "{ran:?}");
     assert!(Conversation::load(&path).unwrap().is_none());
 }
+
+#[test]
+fn a_session_is_compacted_on_request_and_moves_to_another_model() {
+    let ((_folder, path), mock) = (scratch(), Mock::start().unwrap());
+    let ask = |words: &[&str]| {
+        run(&[&["ask", "--session", &path, "--base-url", mock.url()], words].concat(), "").code
+    };
+    assert_eq!(["one", "two", "three", "four"].map(|word| ask(&[word])), [0; 4]);
+    mock.push(Reply::text("They counted."));
+    mock.push(Reply::error(400, "no"));
+    assert_eq!((ask(&["lost", "--compact"]), ask(&["five", "--model", "other"])), (1, 0));
+
+    let last = mock.requests().pop().unwrap().request.unwrap();
+    assert!(last.messages[1].content.text().contains("They counted."));
+    assert_eq!((last.messages.len(), last.max_tokens), (5, Some(8192)));
+    assert!(!last.to_json().contains("signature"));
+    let saved = Conversation::load(&path).unwrap().unwrap();
+    assert_eq!(saved.request().to_json().matches("signature").count(), 2);
+    assert_eq!(saved.ledger().total().summaries, 1);
+}

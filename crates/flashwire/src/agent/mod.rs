@@ -1,32 +1,21 @@
 //! Conversations, tools, the tool loop and typed answers.
 
-mod atomic_file;
+mod compaction;
 mod conversation;
-#[cfg(feature = "schemars")]
-mod extract;
-mod format;
-mod history;
-#[cfg(feature = "jsonschema")]
-mod json_schema;
-mod outcome;
-#[cfg(feature = "jsonschema")]
-mod references;
+mod ledger;
 mod run;
-#[cfg(feature = "schemars")]
-mod schema;
-mod session;
-mod tool_output;
+mod sender;
 mod tools;
 #[cfg(feature = "schemars")]
 mod typed;
 
-pub use conversation::Conversation;
-#[cfg(feature = "schemars")]
-pub use extract::{Extract, Extracted};
+pub use self::compaction::{Compacted, Compaction};
+pub use self::conversation::{Conversation, Session};
+pub use self::ledger::{Ledger, PriceList, Tally};
+pub use self::run::{Approval, Outcome, Run, SpawnedRun};
+pub use self::sender::{Control, RunEvent};
+pub use self::tools::{Call, ToolOutput, Tools, ToolsWithState};
 #[cfg(feature = "jsonschema")]
-pub use json_schema::Schema;
-pub use outcome::Outcome;
-pub use run::{Approval, Run, RunEvent};
-pub use session::Session;
-pub use tool_output::ToolOutput;
-pub use tools::Tools;
+pub use self::typed::Schema;
+#[cfg(feature = "schemars")]
+pub use self::typed::{Extract, Extracted};

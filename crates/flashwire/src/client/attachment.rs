@@ -6,6 +6,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use flashwire_protocol::{Block, Content, Data, Detail, ErrorKind, ModelLimits, Source};
+use serde::{Serialize, Serializer};
 
 use crate::error::Error;
 
@@ -114,6 +115,13 @@ impl Attachment {
 impl From<Attachment> for Block {
     fn from(Attachment { video, source }: Attachment) -> Self {
         if video { Self::video(source) } else { Self::image(source) }
+    }
+}
+
+/// As its block.
+impl Serialize for Attachment {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Block::from(self.clone()).serialize(serializer)
     }
 }
 

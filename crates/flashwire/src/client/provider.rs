@@ -1,9 +1,10 @@
 //! What differs from one server of the protocol to another.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use flashwire_protocol::{
-    Block, Encoded, MINIMAX_M3, MINIMAX_M3_1_FLASH, ModelLimits, Request, ThinkingMode,
+    Block, Encoded, MINIMAX_M3, MINIMAX_M3_1_FLASH, ModelLimits, Number, Request, ThinkingMode,
 };
 
 use super::Options;
@@ -178,6 +179,43 @@ impl Provider {
         Request::new(model).max_tokens(recommended.unwrap_or(8192))
     }
 
+    /// The request for another model, with each setting that is known to be refused there brought
+    /// into its range or left out. A `max_tokens` that was the old model's default becomes the new
+    /// one's.
+    #[must_use]
+    pub fn adapt(&self, mut request: Request, model: &str) -> Request {
+        let limits = self.limits(model);
+        if request.max_tokens.is_none()
+            || request.max_tokens == self.request(&request.model).max_tokens
+        {
+            request.max_tokens = self.request(model).max_tokens;
+        }
+        model.clone_into(&mut request.model);
+        let (least, most) = limits.max_tokens.clone().into_inner();
+        request.max_tokens = request.max_tokens.map(|tokens| tokens.min(most).max(least));
+
+        let fit = |number: &mut Option<Number>, range: &RangeInclusive<f64>| {
+            if let Some(value) = number.map(Number::get).filter(|value| !range.contains(value)) {
+                *number = Some(value.min(*range.end()).max(*range.start()).into());
+            }
+        };
+        fit(&mut request.temperature, &limits.temperature);
+        fit(&mut request.top_p, &limits.top_p);
+        if self.name == "anthropic" {
+            fit(&mut request.temperature, &(0.0..=1.0));
+        }
+
+        request.thinking.take_if(|thinking| {
+            is_refused(&thinking.kind, limits.thinking)
+                || thinking.budget_tokens >= request.max_tokens
+        });
+        request.tool_choice.take_if(|choice| is_refused(&choice.kind, limits.tool_choice));
+        if let Some(config) = &mut request.output_config {
+            config.effort.take_if(|effort| is_refused(effort, limits.effort));
+        }
+        request
+    }
+
     /// Checks a request, and gives the body that a client with these `options` would send.
     ///
     /// # Errors
@@ -203,6 +241,10 @@ impl Provider {
             "Add credit, or raise the key's spending cap"
         }
     }
+}
+
+fn is_refused<T: PartialEq>(value: &T, taken: Option<&[T]>) -> bool {
+    taken.is_some_and(|taken| !taken.contains(value))
 }
 
 impl Default for Provider {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use flashwire_decode::{Anomaly, Decoded, MessageDecoder};
-use flashwire_protocol::{ErrorKind, Event};
+use flashwire_protocol::{ErrorKind, Event, Message};
 use http::HeaderMap;
 
 pub use self::adapters::{EventStream, TextStream};
@@ -110,6 +110,28 @@ impl MessageStream {
         match self.state {
             State::Ended(reply) => Ok(*reply),
             _ => unreachable!("`poll_advance` gives false only once the reply is complete"),
+        }
+    }
+
+    /// Ends the request now, and gives what has come of the reply.
+    ///
+    /// Unless the reply was complete, this is like an [`Error::partial`]: it is no answer, a call
+    /// that had not ended is incomplete, and its usage is not final.
+    pub fn end_early(mut self) -> Message {
+        if let State::Reading(response, _) = &self.state {
+            if self.decoder.is_stopped() {
+                self.decoder.end();
+                // A failure is kept in the state.
+                let _ = self.conclude();
+            } else {
+                let error = Error::new(ErrorKind::Cancelled, "the reply was ended early");
+                self.fail(response.broken(error, self.decoder.shows_work()));
+            }
+        }
+        match self.state {
+            State::Ended(reply) => reply.into_message(),
+            State::Failed(error) => error.partial().cloned().unwrap_or_default(),
+            State::Reading(..) => unreachable!("it has concluded or failed"),
         }
     }
 

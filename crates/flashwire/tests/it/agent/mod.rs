@@ -1,17 +1,23 @@
 //! Conversations, the tool loop and typed answers.
 
 mod answers;
+mod compaction;
+mod control;
 mod conversation;
 #[cfg(feature = "schemars")]
 mod extract;
+mod failover;
 mod random_runs;
+mod results;
 mod run;
 mod saved;
 #[cfg(feature = "schemars")]
 mod typed_tools;
 
 use flashwire::protocol::{Json, Role, Tool, Turn, Usage};
-use flashwire::{Block, Client, Conversation, MINIMAX_M3_1_FLASH, Message, Provider, Request};
+use flashwire::{
+    Block, Client, Conversation, MINIMAX_M3_1_FLASH, Message, Provider, Request, ToolOutput, Tools,
+};
 use flashwire_mock::{Mock, Reply};
 use serde_json::json;
 
@@ -51,6 +57,17 @@ fn call(id: &str, name: &str) -> Block {
 
 fn incomplete(id: &str, name: &str) -> Block {
     Block::incomplete_tool_use(id.to_owned(), name.to_owned(), r#"{"path":"a"#.to_owned())
+}
+
+/// A reply that calls the tool `t` once for each id.
+fn calls_to_t(ids: &[&str]) -> Reply {
+    Reply::message(message("tool_use", ids.iter().map(|id| call(id, "t"))))
+}
+
+/// The one tool `t`, which always gives this output.
+fn giving(output: impl Into<ToolOutput>) -> Tools {
+    let output = output.into();
+    Tools::new().add_raw(definition("t"), move |_| std::future::ready(output.clone()))
 }
 
 fn definition(name: &str) -> Tool {

@@ -1,4 +1,5 @@
-//! Seeded scripts of replies, broken calls, failures, cancellations and restarts.
+//! Seeded scripts of replies, broken calls, failures, cancellations, restarts, interruptions,
+//! steering, edits, compaction and failover.
 
 use std::collections::HashSet;
 use std::future::{poll_fn, ready};
@@ -7,7 +8,7 @@ use std::task::Poll;
 
 use fastrand::Rng;
 use flashwire::protocol::ModelLimits;
-use flashwire::{Approval, Error, ErrorKind, Tools};
+use flashwire::{Approval, Compaction, Error, ErrorKind, RunEvent};
 
 use super::*;
 
@@ -44,6 +45,70 @@ async fn the_history_stays_valid_and_no_finished_call_runs_twice() {
         resumed += ended.iter().filter(|serial| starts(serial) > 1).count();
     }
     assert!(finished > 300 && resumed > 5, "the scripts were too tame: {finished}, {resumed}");
+}
+
+#[tokio::test]
+async fn every_request_is_valid_and_counted_whatever_is_done_to_a_run() {
+    let (mut compactions, mut moves) = (0, 0);
+    for seed in 0..100 {
+        let ledger = Arc::new(Mutex::new(Ledger::default()));
+        let mocks = [1, 2].map(|salt| {
+            let (mut rng, ledger) = (Rng::with_seed(seed * 3 + salt), ledger.clone());
+            let model = move |received: &flashwire_mock::Received| match rng.u8(..12) {
+                0 => Reply::error(400, "prompt is too long"),
+                1 => Reply::error(402, "insufficient balance"),
+                2.. if received.prompt().contains("Summarise") && rng.bool() => {
+                    Reply::text("So far.")
+                }
+                _ => random_reply(&mut rng, &mut ledger.lock().unwrap()),
+            };
+            Mock::builder().respond(model).start().unwrap()
+        });
+        let [first, second] = mocks.each_ref().map(|mock| client_of(Provider::custom(mock.url())));
+        let (mut rng, tools, mut conversation) = (Rng::with_seed(!seed), tools(&ledger), started());
+        let mut steered = Vec::new();
+        for round in 0..10 {
+            match rng.u8(..6) {
+                0 => conversation.steer("Meanwhile.").unwrap(),
+                1 => conversation.truncate(rng.usize(1..20)),
+                2 => {
+                    conversation.move_to(first.provider(), ["third", MINIMAX_M3_1_FLASH][round % 2])
+                }
+                3 => drop(conversation.edit(|turns| drop(turns.remove(rng.usize(..turns.len()))))),
+                _ => conversation = Conversation::from_json(&conversation.to_json()).unwrap(),
+            }
+            if conversation.is_finished() || conversation.turns().is_empty() {
+                conversation.push_user("More.").unwrap();
+            }
+            let run = first.run(&mut conversation, &tools).max_turns(6).repeat_broken(rng.u32(..2));
+            let (control, mut rng) = (run.control(), rng.fork());
+            let run = run.failover(&second, "second").compact(Compaction::default().window(400));
+            let watched = run.on_event(|event| {
+                compactions += u32::from(matches!(event, RunEvent::Compacted(_)));
+                moves += u32::from(matches!(event, RunEvent::FailingOver { .. }));
+                match rng.u8(..60) {
+                    0 => control.interrupt(),
+                    1 => steered.push(control.steer("Also this.")),
+                    _ => {}
+                }
+            });
+            drop(watched.await);
+        }
+
+        assert!(steered.iter().all(Result::is_ok), "seed {seed}");
+        let requests: Vec<_> = mocks.iter().flat_map(sent).collect();
+        for request in &requests {
+            assert_eq!(request.check(&ModelLimits::NONE), Ok(()), "seed {seed}");
+        }
+        let total = conversation.ledger().total();
+        let counted = total.replies + total.summaries + total.failed + total.interrupted;
+        assert_eq!(counted, requests.len() as u64, "seed {seed}");
+        let ledger = ledger.lock().unwrap();
+        let starts: Vec<_> = ledger.log.iter().filter(|it| !it.1).map(|it| it.0).collect();
+        assert_eq!(starts.iter().collect::<HashSet<_>>().len(), starts.len(), "seed {seed}");
+        assert!(!starts.iter().any(|serial| ledger.forbidden.contains(serial)), "seed {seed}");
+    }
+    assert!(compactions > 30 && moves > 100, "the scripts were too tame: {compactions}, {moves}");
 }
 
 #[derive(Default)]

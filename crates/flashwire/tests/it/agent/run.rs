@@ -225,18 +225,20 @@ async fn between_steps_the_caller_can_answer_a_call() {
 }
 
 #[tokio::test]
-async fn a_failed_or_dropped_request_changes_nothing() {
+async fn a_failed_or_dropped_request_changes_only_the_ledger() {
     let (tools, _) = logging(&["t"]);
     let late = calling(&["t"]).delay(Duration::from_secs(60));
     let (_mock, client) = serve([Reply::error(500, "Oops"), calling(&["t"]).cut_after(500), late]);
     let mut conversation = started();
     for kind in [ErrorKind::Server, ErrorKind::Truncated] {
         assert_eq!(client.run(&mut conversation, &tools).await.unwrap_err().kind(), kind);
-        assert_eq!(conversation, started());
     }
     let run = client.run(&mut conversation, &tools);
     assert!(tokio::time::timeout(Duration::from_millis(20), run).await.is_err());
-    assert_eq!(conversation, started());
+    assert_eq!(conversation.request(), started().request());
+    let total = conversation.ledger().total();
+    assert_eq!((total.replies, total.failed, total.interrupted, total.unknown), (0, 2, 1, 2));
+    assert!(!conversation.usage().is_final());
 }
 
 #[tokio::test]
@@ -293,4 +295,24 @@ async fn only_tools_that_something_can_run_are_offered() {
     let offered: Vec<_> = sent(&mock).into_iter().map(|request| request.tools).collect();
     assert_eq!(offered, [Some(vec![search, definition("t")]), None]);
     assert_eq!(conversation.request().tools, offered[0]);
+}
+
+#[tokio::test]
+async fn a_second_cut_reply_ends_the_run_whatever_cut_it() {
+    for reason in ["max_tokens", "length", "server_timeout", "error", ""] {
+        let cut = move |_: &_| Reply::message(message(reason, [incomplete("a", "t")]));
+        let mock = Mock::builder().respond(cut).start().unwrap();
+        let (client, mut conversation) = (client_of(Provider::custom(mock.url())), started());
+        let outcome = client.run(&mut conversation, &logging(&["t"]).0).await.unwrap();
+        assert!(matches!(outcome, Outcome::CutShort(_)) && mock.request_count() == 2, "{reason}");
+    }
+}
+
+#[tokio::test]
+async fn no_call_runs_of_a_reply_that_a_filter_stopped() {
+    let filtered =
+        message("content_filter", [Block::tool_use("a", "t", json!({"n": 1})), "So".into()]);
+    let ((_mock, client), (tools, ran)) = (serve([Reply::message(filtered)]), logging(&["t"]));
+    let error = client.run(&mut started(), &tools).await.unwrap().answer().unwrap_err();
+    assert!(error.kind() == ErrorKind::ContentFilter && ran.lock().unwrap().is_empty());
 }

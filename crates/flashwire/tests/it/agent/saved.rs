@@ -8,6 +8,7 @@ use tempfile::TempDir;
 use super::*;
 
 const VERSION_1: &str = include_str!("conversation-v1.json");
+const VERSION_2: &str = include_str!("conversation-v2.json");
 
 fn scratch() -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
@@ -24,12 +25,34 @@ fn with_video() -> Conversation {
 }
 
 #[test]
-fn a_version_1_file_is_read_and_written_exactly() {
+fn a_version_2_file_is_read_and_written_exactly() {
     let (_folder, path) = scratch();
-    let mut conversation = Conversation::from_json(VERSION_1).unwrap();
+    let mut conversation = Conversation::from_json(VERSION_2).unwrap();
     conversation.save(&path).unwrap();
-    assert_eq!(fs::read_to_string(&path).unwrap().trim_end(), VERSION_1.trim_end());
+    assert_eq!(fs::read_to_string(&path).unwrap(), VERSION_2);
 
+    conversation.push_result("c", "Snow").unwrap();
+    let request = conversation.next_request(&provider()).unwrap();
+    assert_eq!(
+        outline(&request.messages),
+        "U[Go] A[?a_1] U[=a_1] A[thinking ?b ?c] U[=b =c Faster]"
+    );
+    assert_eq!(
+        (conversation.usage().total_tokens(), conversation.ledger().total().unknown),
+        (45, 1)
+    );
+}
+
+#[test]
+fn a_version_1_file_loses_nothing_in_becoming_version_2() {
+    let mut conversation = Conversation::from_json(VERSION_1).unwrap();
+    let written = conversation.to_json();
+    let (_, request) = VERSION_1.trim_end().split_once(r#""request":"#).unwrap();
+    assert!(written.contains(r#""version":2"#) && written.ends_with(request));
+    assert_eq!(Conversation::from_json(&written).unwrap(), conversation);
+
+    let models = conversation.ledger().models().map(|(model, tally)| (model, tally.replies));
+    assert_eq!(models.collect::<Vec<_>>(), [(MINIMAX_M3_1_FLASH, 1)]);
     assert_eq!(pending(&conversation), ["a"]);
     assert_eq!(conversation.usage().total_tokens(), 232);
     conversation.push_result("a", "Snow").unwrap();
@@ -42,7 +65,7 @@ fn a_file_as_an_editor_saves_it_gives_the_same_conversation() {
     let spread = VERSION_1.replace(",\"", ",\r\n  \"").replace("\":", "\": ");
     fs::write(&path, format!("\u{feff}\r\n{spread}\r\n\r\n")).unwrap();
     let conversation = Conversation::load(&path).unwrap().unwrap();
-    assert_eq!(conversation.to_json(), VERSION_1.trim_end());
+    assert_eq!(conversation.to_json(), Conversation::from_json(VERSION_1).unwrap().to_json());
     conversation.save(&path).unwrap();
 }
 
@@ -75,10 +98,13 @@ fn other_files_are_refused_and_left_untouched() {
     holed[200_000] = 0;
     let cases = [
         (b"Dear diary".to_vec(), "not a Flashwire conversation"),
+        (VERSION_2.replace(r#"{"1":"#, r#"{"9":"#).into_bytes(), "`authors`"),
+        (VERSION_2.replace(r#""turns":4"#, r#""turns":5"#).into_bytes(), "`measured`"),
+        (VERSION_2.replace("Faster", " ").into_bytes(), "blank"),
         (b"[1]".to_vec(), "not a Flashwire conversation"),
         (br#"{"format":7,"version":1}"#.to_vec(), "not a Flashwire conversation"),
         (hello().to_json().into_bytes(), "not a Flashwire conversation"),
-        (br#"{"format":"flashwire-conversation","version":2,"log":[]}"#.to_vec(), "newer"),
+        (br#"{"format":"flashwire-conversation","version":3,"log":[]}"#.to_vec(), "newer"),
         (edited("\"version\":1", "\"version\":\"1\""), "`version`"),
         (VERSION_1.as_bytes()[..300].to_vec(), "damaged: EOF"),
         ([VERSION_1, "{}"].concat().into_bytes(), "damaged: trailing"),

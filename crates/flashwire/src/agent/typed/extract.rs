@@ -7,9 +7,9 @@ use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::conversation::is_paused;
-use super::typed::Expected;
-use super::{Conversation, ToolOutput};
+use super::expected::Expected;
+use crate::agent::Conversation;
+use crate::agent::conversation::is_paused;
 use crate::{Client, Delivery, Error, Reply};
 
 impl Client {
@@ -126,7 +126,9 @@ impl<'a, T: 'a> Extract<'a, T> {
                 Ok(value) => return Ok(Extracted { value, reply, usage }),
                 Err(problem) => problem,
             };
-            ask_again(&mut conversation, &problem, is_paused(&reply))?;
+            if !is_paused(&reply) || conversation.pending_calls().next().is_some() {
+                conversation.reject_answer(&problem)?;
+            }
             last = Some(reply);
             if attempts == self.attempts {
                 let wanted = &self.expected.name;
@@ -165,13 +167,4 @@ impl<T> fmt::Debug for Extract<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Extract").field("attempts", &self.attempts).finish_non_exhaustive()
     }
-}
-
-fn ask_again(conversation: &mut Conversation, problem: &str, paused: bool) -> Result<(), Error> {
-    let complaint = format!("That is not a valid answer: {problem}. Answer again, by the schema.");
-    let calls: Vec<String> = conversation.pending_calls().map(|call| call.id.clone()).collect();
-    for id in &calls {
-        conversation.push_result(id, ToolOutput::error(&complaint))?;
-    }
-    if calls.is_empty() && !paused { conversation.push_user(complaint) } else { Ok(()) }
 }

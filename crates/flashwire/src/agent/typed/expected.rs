@@ -25,14 +25,13 @@ impl<'a, T: 'a> Expected<'a, T> {
     where
         T: DeserializeOwned + JsonSchema,
     {
-        let (form, tree) = Form::of::<T>();
+        Self::with_schema_of::<T>(Box::new(schema::read))
+    }
+
+    pub(super) fn with_schema_of<S: JsonSchema>(read: Reader<'a, T>) -> Self {
+        let (form, tree) = Form::of::<S>();
         let shown = schema::in_order(&tree);
-        Self {
-            name: T::schema_name().into(),
-            form,
-            schema: (tree, shown),
-            read: Box::new(schema::read),
-        }
+        Self { name: S::schema_name().into(), form, schema: (tree, shown), read }
     }
 
     pub(super) fn validate(
@@ -57,10 +56,7 @@ impl<'a, T: 'a> Expected<'a, T> {
             return None;
         }
         let tools = request.tools.get_or_insert_default();
-        let mut name = "give_answer".to_owned();
-        while tools.iter().any(|tool| tool.name == name) {
-            name.push('_');
-        }
+        let name = answer_tool_name(tools.iter());
         tools.push(Tool::new(&name, "Gives your final answer.", self.schema.1.clone()));
         // MiniMax cannot be made to call a tool, so it is asked to.
         request.tool_choice = None;
@@ -97,6 +93,15 @@ impl<'a, T: 'a> Expected<'a, T> {
             }
         }
     }
+}
+
+pub(super) fn answer_tool_name<'a>(tools: impl Iterator<Item = &'a Tool>) -> String {
+    let (taken, mut name) =
+        (Vec::from_iter(tools.map(|tool| &tool.name)), "give_answer".to_owned());
+    while taken.contains(&&name) {
+        name.push('_');
+    }
+    name
 }
 
 /// The one JSON value of a text: all of it, or its only code block. JSON amid prose may be an

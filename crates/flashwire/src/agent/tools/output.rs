@@ -1,16 +1,18 @@
+use std::any::Any;
 use std::fmt::Display;
 
 use flashwire_protocol::{Block, Content, Json, ModelLimits, Request};
 use serde::Serialize;
 
-use super::history::{admit, is_blank};
+use crate::agent::conversation::{admit, is_blank};
 use crate::{Attachment, Error};
 
 /// What a tool gives back to the model: text, JSON or images, or a failure.
 ///
 /// A tool can return anything that converts into it: a string, a `serde_json::Value`, blocks,
-/// an [`Attachment`], `()`, or a `Result` of one of those, whose error is shown to the model.
-#[derive(Clone, Debug, PartialEq)]
+/// an [`Attachment`] or `()`. It can also return a `Result` of one of those or of anything that is
+/// `Serialize`, which goes as JSON. The error is shown to the model.
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ToolOutput {
     content: Content,
     is_error: bool,
@@ -42,8 +44,54 @@ impl ToolOutput {
         self.is_error
     }
 
+    /// The output with the middle of its text left out, if that has more than `most` bytes.
+    pub(crate) fn capped(self, most: usize) -> Self {
+        let length = match &self.content {
+            Content::Text(text) => text.len(),
+            Content::Blocks(blocks) => blocks.iter().filter_map(Block::as_text).map(str::len).sum(),
+        };
+        if length <= most {
+            return self;
+        }
+        let (texts, others): (Vec<_>, Vec<_>) =
+            self.content.into_blocks().into_iter().partition(|block| block.as_text().is_some());
+        let text = texts.iter().filter_map(Block::as_text).collect::<Vec<_>>().join("\n");
+        let head = (0..=most / 2).rfind(|at| text.is_char_boundary(*at)).unwrap_or(0);
+        let tail = (text.len() - most / 2..).find(|at| text.is_char_boundary(*at)).unwrap_or(head);
+        let capped = format!(
+            "{}\n[Bytes {head} to {tail} of {} are left out here, since the result is too long. Ask \
+             for less at once.]\n{}",
+            &text[..head],
+            text.len(),
+            &text[tail..]
+        );
+        let blocks: Vec<_> = [Block::text(capped)].into_iter().chain(others).collect();
+        Self { content: blocks.into(), ..self }
+    }
+
+    /// Any value, as JSON unless it has a plainer form.
+    fn of_value(value: impl Serialize + 'static) -> Self {
+        fn convert<T: Into<ToolOutput> + 'static>(value: &mut dyn Any) -> Option<ToolOutput> {
+            Some(value.downcast_mut::<Option<T>>()?.take()?.into())
+        }
+
+        // These types are `Serialize` too, so the compiler cannot tell them from the rest.
+        let plain = [
+            convert::<Self>,
+            convert::<String>,
+            convert::<&str>,
+            convert::<()>,
+            convert::<Json>,
+            convert::<Attachment>,
+            convert::<Block>,
+            convert::<Vec<Block>>,
+        ];
+        let mut value = Some(value);
+        plain.iter().find_map(|convert| convert(&mut value)).unwrap_or_else(|| Self::json(&value))
+    }
+
     /// The output, or a failure in its place if it would have every later request refused.
-    pub(super) fn sendable(self, limits: &ModelLimits) -> Self {
+    pub(crate) fn sendable(self, limits: &ModelLimits) -> Self {
         let checked = admit(self.content).and_then(|content| {
             let mut probe = Request::default().user(content);
             probe.check(limits)?;
@@ -58,7 +106,7 @@ impl ToolOutput {
         }
     }
 
-    pub(super) fn into_result(self, id: &str) -> Result<Block, Error> {
+    pub(crate) fn into_result(self, id: &str) -> Result<Block, Error> {
         Ok(match (admit(self.content)?, self.is_error) {
             // Servers refuse a failure that says nothing.
             (content, true) if is_blank(&content) => Block::tool_error(id, "The call failed."),
@@ -68,10 +116,10 @@ impl ToolOutput {
     }
 }
 
-impl<T: Into<Self>, E: Display> From<Result<T, E>> for ToolOutput {
+impl<T: Serialize + 'static, E: Display> From<Result<T, E>> for ToolOutput {
     fn from(result: Result<T, E>) -> Self {
         // The alternate form is the one in which error reports list their causes.
-        result.map_or_else(|error| Self::error(format!("{error:#}")), Into::into)
+        result.map_or_else(|error| Self::error(format!("{error:#}")), Self::of_value)
     }
 }
 

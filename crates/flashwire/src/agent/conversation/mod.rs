@@ -1,18 +1,30 @@
-use std::collections::HashSet;
+//! A conversation, and its saved form.
+
+mod atomic_file;
+mod authors;
+mod format;
+mod history;
+mod reply;
+mod session;
 
 use flashwire_protocol::{
-    Block, Content, CutShort, Message, Request, Role, StopReason, ToolUse, Turn, Usage,
+    Block, Content, CutShort, Request, Role, StopReason, ToolUse, Turn, Usage,
 };
 
-use super::ToolOutput;
-use super::history::{History, admit, invalid, is_blank};
+use serde::{Deserialize, Serialize};
+
+use self::history::{BLANK, History, invalid};
+pub(super) use self::history::{admit, is_blank, spoken};
+pub(super) use self::reply::{goes_on, is_paused};
+pub use self::session::Session;
+use super::{Ledger, Tally, ToolOutput};
 use crate::{Error, ErrorKind, Prices, Provider};
 
 /// A system prompt, tools, settings and turns, which always make a history that a server accepts.
 ///
 /// Every call gets one result, results come first and in call order, and thinking and signatures
-/// are kept exactly. Turns are only ever added, so each request begins with the bytes of the one
-/// before it and the server's prompt cache hits.
+/// are kept exactly. Until you edit or compact it, each request begins with the bytes of the one
+/// before it, so the server's prompt cache hits.
 ///
 /// [`Client::run`](crate::Client::run) takes it through its turns. To do that yourself:
 ///
@@ -27,13 +39,33 @@ use crate::{Error, ErrorKind, Prices, Provider};
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conversation {
-    pub(super) history: History,
-    pub(super) usage: Usage,
+    pub(crate) history: History,
+    pub(crate) ledger: Ledger,
     /// Whether its replies are a mock's. `None` until the first.
-    pub(super) scripted: Option<bool>,
-    pub(super) finished: bool,
+    pub(crate) scripted: Option<bool>,
+    pub(crate) finished: bool,
     /// The latest reply's.
-    pub(super) stop_reason: Option<StopReason>,
+    pub(crate) stop_reason: Option<StopReason>,
+    pub(crate) measured: Option<Measured>,
+    pub(crate) detour: Option<Detour>,
+}
+
+/// The server's count of the conversation's tokens, when it had this many turns.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Measured {
+    pub(crate) turns: usize,
+    pub(crate) tokens: u64,
+}
+
+/// Where a conversation has failed over to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Detour {
+    /// The index in a run's fallbacks.
+    pub(crate) fallback: usize,
+    /// The model that it had with the run's own client.
+    pub(crate) home_model: String,
 }
 
 impl Conversation {
@@ -46,22 +78,20 @@ impl Conversation {
     /// Fails with `invalid_request` if the turns do not pass [`Request::check`], or if one of
     /// the user's is blank.
     pub fn new(request: Request) -> Result<Self, Error> {
-        let mut spoken = request.messages.iter().filter(|turn| turn.role == Role::User);
-        if spoken.any(|turn| is_blank(&turn.content)) {
-            return Err(invalid(BLANK));
-        }
-        let history = History::new(request, Vec::new())?;
+        check_words(&request.messages)?;
         Ok(Self {
-            history,
-            usage: Usage::default(),
+            history: History::new(request, Vec::new())?,
+            ledger: Ledger::default(),
             scripted: None,
             finished: false,
             stop_reason: None,
+            measured: None,
+            detour: None,
         })
     }
 
     /// Changes the model, the system prompt or any other setting. `change` gets them as a request
-    /// without turns.
+    /// without turns. To have the other settings follow a new model, use [`move_to`](Self::move_to).
     ///
     /// ```
     /// # use flashwire::{Conversation, Effort, MINIMAX_M3_1_FLASH, Request};
@@ -78,24 +108,43 @@ impl Conversation {
         if !settings.messages.is_empty() {
             return Err(invalid("settings cannot hold turns: add those with `push_user`"));
         }
-        self.history.set_settings(settings);
+        self.detour.take_if(|_| settings.model != self.history.request().model);
+        self.history.change_settings(|_| settings);
         Ok(())
+    }
+
+    /// Changes the model, and any setting that `provider` [would refuse](Provider::adapt) with it.
+    ///
+    /// However the model is changed, later requests leave out the thinking that other models
+    /// wrote, and give their calls ids of `a-zA-Z0-9_-`. The turns themselves stay whole.
+    pub fn move_to(&mut self, provider: &Provider, model: &str) {
+        self.detour = None;
+        self.history.change_settings(|settings| provider.adapt(settings, model));
     }
 
     /// Adds a turn of the user's: text, or blocks of text and media.
     ///
-    /// Calls that are still pending are given up. Each gets an error result, and is never run.
+    /// Calls that are still pending are given up: each gets an error result, and is never run. To
+    /// let them run, use [`steer`](Self::steer).
     ///
     /// # Errors
     ///
     /// Fails with `invalid_request`, and changes nothing, if the turn is blank or holds a call or
     /// a result.
     pub fn push_user(&mut self, content: impl Into<Content>) -> Result<(), Error> {
-        let content = admit(content.into())?;
-        if is_blank(&content) {
-            return Err(invalid(BLANK));
-        }
-        self.history.push(Turn::user(content));
+        self.history.push(Turn::user(spoken(content.into())?));
+        self.finished = false;
+        Ok(())
+    }
+
+    /// As [`push_user`](Self::push_user), but pending calls stay pending, and the words follow
+    /// their results.
+    ///
+    /// # Errors
+    ///
+    /// As for `push_user`.
+    pub fn steer(&mut self, content: impl Into<Content>) -> Result<(), Error> {
+        self.history.steer(spoken(content.into())?);
         self.finished = false;
         Ok(())
     }
@@ -110,7 +159,8 @@ impl Conversation {
         self.history.answer(id, output.into().into_result(id)?)
     }
 
-    /// The request that asks `provider` for the next reply. Nothing is copied.
+    /// The request that asks `provider` for the next reply. Nothing is copied, unless other
+    /// models wrote some of the turns.
     ///
     /// # Errors
     ///
@@ -119,52 +169,17 @@ impl Conversation {
     /// with a model's.
     pub fn next_request(&self, provider: &Provider) -> Result<&Request, Error> {
         self.check_provider(provider)?;
+        self.check_turn()?;
+        Ok(self.history.outgoing())
+    }
+
+    /// Checks that it is the model's turn.
+    pub(crate) fn check_turn(&self) -> Result<(), Error> {
         if let Some(call) = self.pending_calls().next() {
             return Err(invalid(format!("the call {:?} still waits for its result", call.id)));
         }
         if self.finished {
             return Err(invalid("the model has had the last word: add a turn of the user's first"));
-        }
-        Ok(self.request())
-    }
-
-    /// Adds a reply that came from `provider`, and counts its usage. Its calls become pending.
-    ///
-    /// The turn is [`Message::to_turn`]'s. Beyond that:
-    ///
-    /// - An incomplete call, and every call of a refusal, gets its error result at once.
-    /// - A call that repeats an id of the same reply gets a suffix to its id.
-    /// - A reply that is empty or only thinking, or that stopped at `schema_enforcement_failed`,
-    ///   adds no turn.
-    /// - A [partial](Error::partial) message keeps its text, and does not finish the conversation.
-    ///
-    /// # Errors
-    ///
-    /// Fails with `config`, and changes nothing, if it would mix a mock's turns with a model's.
-    pub fn commit(&mut self, reply: &Message, provider: &Provider) -> Result<(), Error> {
-        self.check_provider(provider)?;
-        self.scripted = Some(provider.is_scripted());
-        self.usage += &reply.usage;
-        self.finished = !goes_on(reply) && reply.cut_short() != Some(CutShort::NoStopReason);
-        self.stop_reason.clone_from(&reply.stop_reason);
-        if self.finished {
-            self.history.abandon_pending();
-        }
-        let mut turn = reply.to_turn().filter(|_| !is_void(reply));
-        if let Some(Turn { content: Content::Blocks(blocks), .. }) = &mut turn {
-            drop_stray_results(blocks);
-        }
-        let Some(turn) = turn.filter(|turn| !turn.content.blocks().is_empty()) else {
-            if self.last_word().is_some() {
-                // The reason is this reply's, and must not vouch for the turn before it.
-                self.stop_reason.take_if(|reason| !reason.cuts_short());
-            }
-            return Ok(());
-        };
-        self.history.push(turn);
-        self.history.fail_incomplete(&reply.content);
-        if reply.stop_reason == Some(StopReason::Refusal) {
-            self.history.fail_pending("This call was not run: its reply ended in a refusal.");
         }
         Ok(())
     }
@@ -172,13 +187,43 @@ impl Conversation {
     /// Keeps only the first `len` turns, to take back one that a server refuses as too large or
     /// as against its rules.
     ///
-    /// A call that loses its result gets an error result, and is not run again. The usage stays.
+    /// A call that loses its result gets an error result, and is not run again. The ledger stays.
     pub fn truncate(&mut self, len: usize) {
         if len < self.turns().len() {
             self.history.truncate(len);
-            self.stop_reason = None;
+            (self.stop_reason, self.measured) = (None, None);
             self.finished = self.last_word().is_some();
         }
+    }
+
+    /// Changes the turns in any way that leaves a valid history. The ledger stays.
+    ///
+    /// A call of the last turn that loses its result gets an error result, and is not run again.
+    ///
+    /// ```
+    /// # use flashwire::{Conversation, Request};
+    /// # let request = Request::new("m").user("a").assistant("b").user("c").assistant("d").user("e");
+    /// # let mut conversation = Conversation::new(request)?;
+    /// conversation.edit(|turns| drop(turns.drain(1..3)))?;
+    /// # assert_eq!(conversation.turns().len(), 3);
+    /// # Ok::<_, flashwire::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`new`](Self::new) does, and then changes nothing.
+    pub fn edit(&mut self, change: impl FnOnce(&mut Vec<Turn>)) -> Result<(), Error> {
+        let mut turns = self.turns().to_vec();
+        change(&mut turns);
+        check_words(&turns)?;
+        let edited = self.history.with_turns(turns)?;
+        let has_same_end = edited.request().messages.last() == self.turns().last();
+        (self.history, self.measured) = (edited, None);
+        if !has_same_end {
+            self.stop_reason = None;
+            self.finished = self.last_word().is_some() && self.pending_calls().next().is_none();
+        }
+        Ok(())
     }
 
     /// The settings and the turns. To send them, use [`next_request`](Self::next_request).
@@ -196,7 +241,7 @@ impl Conversation {
         self.history.pending_calls()
     }
 
-    /// The text with which the model finished, as [`Message::answer`] gave it. It is saved too.
+    /// The text with which the model finished, as [`Message::answer`](crate::Message::answer) gave it. It is saved too.
     ///
     /// # Errors
     ///
@@ -219,7 +264,7 @@ impl Conversation {
     }
 
     /// Whether the last turn is a reply that broke off, and that nothing has followed.
-    pub(super) fn ends_midway(&self) -> bool {
+    pub(crate) fn ends_midway(&self) -> bool {
         !self.finished
             && self.scripted.is_some()
             && self.stop_reason.is_none()
@@ -238,17 +283,33 @@ impl Conversation {
         self.scripted == Some(true)
     }
 
-    /// The tokens of all committed replies.
+    /// Every request that was made for it, by model.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The tokens of the whole [`ledger`](Self::ledger).
     pub fn usage(&self) -> &Usage {
-        &self.usage
+        &self.ledger.total().usage
     }
 
-    /// What all committed replies cost at these prices.
+    /// What those tokens cost, if every model has these prices. [`Ledger::cost`] goes by model.
     pub fn cost(&self, prices: &Prices) -> f64 {
-        prices.cost(&self.usage)
+        prices.cost(self.usage())
     }
 
-    pub(super) fn check_provider(&self, provider: &Provider) -> Result<(), Error> {
+    /// Adds to the ledger a request that you sent yourself and that failed, unless you
+    /// [`commit`](Self::commit) its partial message.
+    pub fn count_failure(&mut self, error: &Error) {
+        self.ledger.add(&self.history.request().model, &Tally::of_failure(error));
+    }
+
+    /// The model that it has when it has not failed over.
+    pub(crate) fn home_model(&self) -> &str {
+        self.detour.as_ref().map_or(&self.request().model, |detour| &detour.home_model)
+    }
+
+    pub(crate) fn check_provider(&self, provider: &Provider) -> Result<(), Error> {
         let problem = match (self.scripted, provider.is_scripted()) {
             (Some(true), false) => {
                 "this conversation holds a mock's scripted replies, so a real model cannot \
@@ -264,34 +325,9 @@ impl Conversation {
     }
 }
 
-/// Whether the model expects to be asked again without a word from the user.
-pub(super) fn goes_on(reply: &Message) -> bool {
-    let is_call = |block: &Block| matches!(block, Block::ToolUse(_) | Block::IncompleteToolUse(_));
-    let declined = reply.stop_reason == Some(StopReason::Refusal) || is_void(reply);
-    // Some servers give the wrong stop reason for calls, so the blocks decide.
-    !declined && (is_paused(reply) || reply.content.iter().any(is_call))
+fn check_words(turns: &[Turn]) -> Result<(), Error> {
+    if turns.iter().any(|turn| turn.role == Role::User && is_blank(&turn.content)) {
+        return Err(invalid(BLANK));
+    }
+    Ok(())
 }
-
-pub(super) fn is_paused(reply: &Message) -> bool {
-    reply.stop_reason.as_ref().is_some_and(StopReason::is_pause)
-}
-
-/// The server asks for such a reply to be discarded.
-fn is_void(reply: &Message) -> bool {
-    reply.stop_reason == Some(StopReason::SchemaEnforcementFailed)
-}
-
-/// A reply may hold the results of calls that its server ran. No other result can be sent back.
-fn drop_stray_results(blocks: &mut Vec<Block>) {
-    let mut ran = HashSet::new();
-    blocks.retain(|block| match block {
-        Block::ServerToolUse(call) => {
-            ran.insert(call.id.clone());
-            true
-        }
-        Block::ToolResult(result) => ran.contains(&result.tool_use_id),
-        _ => true,
-    });
-}
-
-const BLANK: &str = "the user's turn is blank";

@@ -1,12 +1,14 @@
-//! A JSON Schema in one piece.
+//! A JSON Schema as a model reads it best: in one piece, and in order.
 
+use flashwire_protocol::Json;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 /// The schema with each `$ref` to a part of itself replaced by that part, or `None` if it has no
 /// such reference. MiniMax garbles the arguments of a tool whose schema has one.
 ///
 /// A reference that leads back to itself stays, and so do the definitions that it needs.
-pub(super) fn inline(schema: &Value) -> Option<Value> {
+pub(crate) fn inline(schema: &Value) -> Option<Value> {
     let mut inliner =
         Inliner { root: schema, open: Vec::new(), budget: MOST_VALUES, found: Found::None };
     let mut inlined = inliner.copy(schema, Role::Schema)?;
@@ -19,6 +21,37 @@ pub(super) fn inline(schema: &Value) -> Option<Value> {
         _ => {}
     }
     Some(inlined)
+}
+
+/// The schema with each object's required properties first, in the order of the type's fields.
+///
+/// Models write members in the schema's order, which should be a path before its content. `Value`
+/// alone would sort them, or not, by a feature of serde_json.
+pub(crate) fn in_order(schema: &Value) -> Json {
+    struct Ordered<'a>(&'a Value, &'a Value);
+
+    impl Serialize for Ordered<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let Self(value, first) = *self;
+            let members = match value {
+                Value::Object(members) => members,
+                Value::Array(items) => {
+                    return serializer
+                        .collect_seq(items.iter().map(|item| Ordered(item, &Value::Null)));
+                }
+                leaf => return leaf.serialize(serializer),
+            };
+            let place = |name: &str| first.as_array()?.iter().position(|first| first == name);
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_by_key(|(name, _)| (place(name).unwrap_or(usize::MAX), *name));
+            serializer.collect_map(members.into_iter().map(|(name, member)| {
+                let first = if name == "properties" { &value["required"] } else { &Value::Null };
+                (name, Ordered(member, first))
+            }))
+        }
+    }
+
+    Json::from_serialize(&Ordered(schema, &Value::Null)).unwrap_or_else(|_| schema.clone().into())
 }
 
 struct Inliner<'a> {
@@ -99,6 +132,6 @@ enum Found {
     Kept,
 }
 
-pub(super) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
+pub(crate) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
 const MOST_VALUES: usize = 100_000;
 const DEEPEST: usize = 16;

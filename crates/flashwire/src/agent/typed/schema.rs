@@ -2,18 +2,19 @@
 
 use std::fmt::Write;
 
-use flashwire_protocol::Json;
 use schemars::generate::SchemaSettings;
 use schemars::transform::transform_subschemas;
 use schemars::{JsonSchema, Schema};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+pub(crate) use crate::agent::tools::references::in_order;
+
 /// How a type travels as a JSON object, which is all that a tool's input can be.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(crate) enum Form {
     /// It is one.
     Object,
     /// It holds nothing, and is `{}`.
@@ -24,7 +25,7 @@ pub(super) enum Form {
 
 impl Form {
     /// The form of `T`, and the schema of that object.
-    pub(super) fn of<T: JsonSchema>() -> (Self, Value) {
+    pub(crate) fn of<T: JsonSchema>() -> (Self, Value) {
         let schema = generate::<T>();
         match schema["type"].as_str() {
             Some("object") if !has_alternatives(&schema) => (Self::Object, schema),
@@ -38,7 +39,7 @@ impl Form {
     }
 
     /// The value's own JSON in an object of this form.
-    pub(super) fn unwrap(self, json: &str) -> Result<&str, String> {
+    pub(crate) fn unwrap(self, json: &str) -> Result<&str, String> {
         match self {
             // serde would take an array for a struct.
             _ if !json.starts_with('{') => Err("expected a JSON object".to_owned()),
@@ -53,14 +54,14 @@ impl Form {
 }
 
 /// Reads JSON text, or names the member that does not fit.
-pub(super) fn read<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+pub(crate) fn read<T: DeserializeOwned>(json: &str) -> Result<T, String> {
     let mut de = serde_json::Deserializer::from_str(json);
     let value = serde_path_to_error::deserialize(&mut de).map_err(|error| error.to_string())?;
     de.end().map(|()| value).map_err(|error| error.to_string())
 }
 
 /// The schema in the subset that `output_config.format` takes, unless that cannot express it.
-pub(super) fn for_output_format(schema: &Value) -> Option<Value> {
+pub(crate) fn for_output_format(schema: &Value) -> Option<Value> {
     let mut schema = Schema::try_from(schema.clone()).ok()?;
     let mut size = Size::default();
     // Past these, Anthropic refuses the schema as too complex.
@@ -73,37 +74,6 @@ pub(super) fn for_output_format(schema: &Value) -> Option<Value> {
 struct Size {
     unions: usize,
     optional: usize,
-}
-
-/// The schema with each object's required properties first, in the order of the type's fields.
-///
-/// Models write members in the schema's order, which should be a path before its content. `Value`
-/// alone would sort them, or not, by a feature of serde_json.
-pub(super) fn in_order(schema: &Value) -> Json {
-    struct Ordered<'a>(&'a Value, &'a Value);
-
-    impl Serialize for Ordered<'_> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            let Self(value, first) = *self;
-            let members = match value {
-                Value::Object(members) => members,
-                Value::Array(items) => {
-                    return serializer
-                        .collect_seq(items.iter().map(|item| Ordered(item, &Value::Null)));
-                }
-                leaf => return leaf.serialize(serializer),
-            };
-            let place = |name: &str| first.as_array()?.iter().position(|first| first == name);
-            let mut members: Vec<_> = members.iter().collect();
-            members.sort_by_key(|(name, _)| (place(name).unwrap_or(usize::MAX), *name));
-            serializer.collect_map(members.into_iter().map(|(name, member)| {
-                let first = if name == "properties" { &value["required"] } else { &Value::Null };
-                (name, Ordered(member, first))
-            }))
-        }
-    }
-
-    Json::from_serialize(&Ordered(schema, &Value::Null)).unwrap_or_else(|_| schema.clone().into())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -130,7 +100,7 @@ fn generate<T: JsonSchema>() -> Value {
     schema.to_value()
 }
 
-pub(super) fn has_alternatives(schema: &Value) -> bool {
+pub(crate) fn has_alternatives(schema: &Value) -> bool {
     ["oneOf", "anyOf", "allOf"].iter().any(|keyword| schema.get(keyword).is_some())
 }
 

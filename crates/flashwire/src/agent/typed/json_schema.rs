@@ -7,9 +7,9 @@ use flashwire_protocol::{ErrorKind, Json, Request};
 use serde_json::{Value, json};
 
 use super::Extract;
-use super::references::{self, DEFINITIONS};
+use super::expected::Expected;
 use super::schema::{self, Form};
-use super::typed::Expected;
+use crate::agent::tools::references::{self, DEFINITIONS};
 use crate::{Client, Error};
 
 /// A JSON Schema that answers are checked against. Clones are cheap.
