@@ -40,6 +40,7 @@ pub use media::{ContentSource, Data, Detail, FileSource, InlineSource, Media, So
 pub use message::{BaseResp, Message};
 pub use raw_request::RawRequest;
 pub use request::Request;
+pub use scrub::Place;
 pub use settings::{
     CacheControl, Effort, Metadata, Number, OutputConfig, OutputFormat, ThinkingConfig,
     ThinkingMode, Tool, ToolChoice, ToolMode,

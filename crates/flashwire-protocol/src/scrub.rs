@@ -17,11 +17,11 @@ impl Message {
     /// ```
     /// # use flashwire_protocol::Message;
     /// let mut reply = Message::from_json(r#"{"id":"m","debug":{"auth":"Bearer sk-123"}}"#)?;
-    /// reply.scrub(|text| text.contains("sk-123").then(|| text.replace("sk-123", "***")));
+    /// reply.scrub(|text, _| text.contains("sk-123").then(|| text.replace("sk-123", "***")));
     /// assert_eq!(reply.to_json(), r#"{"id":"m","debug":{"auth":"Bearer ***"}}"#);
     /// # Ok::<_, flashwire_protocol::ParseError>(())
     /// ```
-    pub fn scrub(&mut self, replace: impl Fn(&str) -> Option<String>) {
+    pub fn scrub(&mut self, replace: impl Fn(&str, Place) -> Option<String>) {
         self.scrub_with(&replace);
     }
 }
@@ -29,7 +29,7 @@ impl Message {
 impl Event<'_> {
     /// Does what [`Message::scrub`] does. A delta's own string is content, and is left alone.
     #[inline]
-    pub fn scrub(&mut self, replace: impl Fn(&str) -> Option<String>) {
+    pub fn scrub(&mut self, replace: impl Fn(&str, Place) -> Option<String>) {
         let is_plain_delta = matches!(self, Self::BlockDelta(event) if event.extra.is_empty()
             && event.delta.piece().is_some_and(|piece| piece.extra.is_empty()));
         if !is_plain_delta {
@@ -38,7 +38,18 @@ impl Event<'_> {
     }
 }
 
-pub(crate) type Replace<'a> = &'a dyn Fn(&str) -> Option<String>;
+/// Where a string stands in a reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Place {
+    /// In a field that programs act on, such as the model, a call's name or a citation's URL. To
+    /// change it by mistake damages the reply.
+    Field,
+    /// In an unknown member, or in a server's own words.
+    Other,
+}
+
+pub(crate) type Replace<'a> = &'a dyn Fn(&str, Place) -> Option<String>;
 
 pub(crate) trait Scrub {
     fn scrub_with(&mut self, replace: Replace<'_>);
@@ -56,7 +67,8 @@ impl Scrub for Message {
         scrub!(replace: self.id, self.kind, self.role, self.model, self.content, self.extra);
         scrub!(replace: self.stop_reason, self.stop_sequence, self.usage);
         if let Some(base_resp) = &mut self.base_resp {
-            scrub!(replace: base_resp.status_msg, base_resp.extra);
+            base_resp.status_msg.scrub_with(&|words, _| replace(words, Place::Other));
+            scrub!(replace: base_resp.extra);
         }
     }
 }
@@ -141,16 +153,24 @@ impl Scrub for Unknown {
 
 impl Scrub for Extra {
     fn scrub_with(&mut self, replace: Replace<'_>) {
+        let replace = |text: &str| replace(text, Place::Other);
         let replace_json = |json: &str| Some(to_json(&replace(&Reader::new(json).string().ok()?)?));
-        // The clone shares the members, which are copied only if one of them changes.
-        for (name, value) in self.clone().iter() {
+        // The members are copied only from the first one that changes.
+        let mut changed: Option<Self> = None;
+        for (position, (name, value)) in self.iter().enumerate() {
             let (new_name, new_value) =
                 (replace(name), replace_strings(value.as_str(), replace_json));
-            if new_name.is_some() || new_value.is_some() {
-                self.remove(name);
-                let value = new_value.as_deref().map_or(value, crate::JsonRef);
-                self.put(new_name.as_deref().unwrap_or(name), value);
+            if changed.is_none() && (new_name.is_some() || new_value.is_some()) {
+                let copy = changed.insert(Self::new());
+                self.iter().take(position).for_each(|(name, value)| copy.put(name, value));
             }
+            if let Some(changed) = &mut changed {
+                let value = new_value.as_deref().map_or(value, crate::JsonRef);
+                changed.put(new_name.as_deref().unwrap_or(name), value);
+            }
+        }
+        if let Some(changed) = changed {
+            *self = changed;
         }
     }
 }
@@ -173,7 +193,7 @@ impl Scrub for StopReason {
 
 impl Scrub for String {
     fn scrub_with(&mut self, replace: Replace<'_>) {
-        if let Some(replaced) = replace(self) {
+        if let Some(replaced) = replace(self, Place::Field) {
             *self = replaced;
         }
     }

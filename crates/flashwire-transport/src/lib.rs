@@ -4,6 +4,7 @@
 mod builder;
 mod connect;
 mod error;
+mod extensions;
 mod http1;
 mod http2;
 mod origin;
@@ -21,6 +22,7 @@ pub use rustls;
 
 pub use self::builder::Builder;
 pub use self::error::{Error, ErrorKind};
+pub use self::extensions::{Confidential, ProxyAuthorization};
 pub use self::request_body::{RequestBody, Withdrawal};
 pub use self::response_body::ResponseBody;
 pub use self::transport::Transport;

@@ -11,7 +11,7 @@ use crate::connect::Connector;
 use crate::origin::Origin;
 use crate::pool::{Connection, DialPlan, Pool, PoolHandle};
 use crate::proxy::{Proxies, Proxy};
-use crate::{Error, ErrorKind, RequestBody, ResponseBody, http1, http2};
+use crate::{Confidential, Error, ErrorKind, RequestBody, ResponseBody, http1, http2};
 
 /// How often a request that the server provably did not process moves to another connection.
 const MAX_RESENDS: usize = 2;
@@ -47,6 +47,12 @@ impl Transport {
     ) -> Result<Response<ResponseBody>, Error> {
         let pool = self.pool.handle(Origin::of(request.uri())?)?;
         let proxy = self.proxies.route(pool.origin())?;
+        if let Some(proxy) = proxy.filter(|proxy| proxy.exposes(pool.origin()))
+            && request.extensions().get::<Confidential>().is_some()
+        {
+            let message = format!("a credential would go through {proxy} over plain http");
+            return Err(Error::config(message).advise("Use https, or allow the key over http"));
+        }
         set_content_length(&mut request);
 
         // Each step is boxed. This future's size stays in the caller's for as long as that lives,

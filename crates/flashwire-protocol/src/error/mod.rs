@@ -180,6 +180,7 @@ impl std::error::Error for ApiError {}
 impl Scrub for ApiError {
     fn scrub_with(&mut self, replace: Replace<'_>) {
         let inner = Arc::make_mut(&mut self.0);
+        let replace: Replace<'_> = &|words, _| replace(words, crate::Place::Other);
         scrub!(replace: inner.message, inner.error_type, inner.request_id, inner.envelope);
         scrub!(replace: inner.classification.codes);
     }

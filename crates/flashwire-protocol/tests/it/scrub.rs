@@ -1,6 +1,6 @@
-use flashwire_protocol::{Event, Message};
+use flashwire_protocol::{Event, Message, Place};
 
-fn hide(text: &str) -> Option<String> {
+fn hide(text: &str, _: Place) -> Option<String> {
     text.contains("k/1").then(|| text.replace("k/1", "\"*"))
 }
 

@@ -23,7 +23,7 @@ use crate::origin::Origin;
 use crate::pool::{PoolHandle, ReplyKind};
 use crate::proxy::Proxy;
 use crate::socket::Socket;
-use crate::{Error, RequestBody};
+use crate::{Error, ProxyAuthorization, RequestBody};
 
 /// A response body, by who reads it.
 pub(crate) enum Body {
@@ -46,6 +46,10 @@ pub(crate) async fn send(
         && head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED
     {
         return Err(proxy.refused_credentials());
+    }
+
+    if let Some(value) = proxy.and_then(Proxy::authorization) {
+        head.extensions.insert(ProxyAuthorization(value));
     }
 
     let is_last = asked_to_close

@@ -122,9 +122,19 @@ impl Proxy {
 
     /// Adds the credentials to a request that the proxy itself reads.
     pub(crate) fn authorize(&self, headers: &mut HeaderMap) {
-        if let Protocol::Http { authorization: Some(value) } = &self.protocol {
-            headers.insert(header::PROXY_AUTHORIZATION, value.clone());
-        }
+        headers.extend(self.authorization().map(|value| (header::PROXY_AUTHORIZATION, value)));
+    }
+
+    pub(crate) fn authorization(&self) -> Option<HeaderValue> {
+        let Protocol::Http { authorization } = &self.protocol else { return None };
+        let mut value = authorization.clone()?;
+        value.set_sensitive(true);
+        Some(value)
+    }
+
+    /// Whether a request for `origin` could be read on another machine on its way there.
+    pub(crate) fn exposes(&self, origin: &Origin) -> bool {
+        !origin.is_tls() && !self.origin.is_loopback()
     }
 
     /// Whether it reads and forwards the requests for `origin`, as opposed to tunnelling them.

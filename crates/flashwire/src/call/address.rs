@@ -67,19 +67,35 @@ impl BaseUrl {
     }
 
     pub(crate) fn port(&self) -> u16 {
-        self.messages.port_u16().unwrap_or(if self.root.starts_with("https:") { 443 } else { 80 })
+        self.messages.port_u16().unwrap_or(if self.is_tls() { 443 } else { 80 })
     }
 
     pub(crate) fn query(&self) -> &str {
         self.query.as_deref().unwrap_or_default()
     }
 
-    /// Whether what is sent there can be read by nobody on the way.
-    pub(crate) fn is_private(&self) -> bool {
-        let ip = self.host().trim_matches(['[', ']']).parse::<IpAddr>();
+    pub(crate) fn path(&self) -> &str {
+        self.messages.path()
+    }
+
+    pub(super) fn is_tls(&self) -> bool {
         self.root.starts_with("https:")
-            || self.host().eq_ignore_ascii_case("localhost")
-            || ip.is_ok_and(|ip| ip.to_canonical().is_loopback())
+    }
+
+    /// Fails if a credential that is sent there could be read on the way.
+    pub(crate) fn expect_private(&self) -> Result<(), Error> {
+        let host = self.host();
+        let ip = || host.trim_matches(['[', ']']).parse::<IpAddr>();
+        if self.is_tls()
+            || host.eq_ignore_ascii_case("localhost")
+            || ip().is_ok_and(|ip| ip.to_canonical().is_loopback())
+        {
+            return Ok(());
+        }
+        Err(Error::config(format!(
+            "a key or another credential would go to {host} over plain http; \
+             use https, or allow the key over http"
+        )))
     }
 }
 

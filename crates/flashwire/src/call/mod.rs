@@ -23,6 +23,7 @@ use std::time::Duration;
 use flashwire_protocol::ErrorKind;
 use flashwire_transport as transport;
 use futures_util::future::{Either, join, join_all, select, select_all};
+use http::header::PROXY_AUTHORIZATION;
 use tokio::time::{Instant, sleep, timeout_at};
 
 pub(crate) use self::address::{BaseUrl, MESSAGES};
@@ -179,6 +180,10 @@ impl Call<'_> {
         for (name, value) in &settings.headers {
             request.headers_mut().insert(name, value.clone());
         }
+        if !host.is_tls() && !server.allows_key_over_http && settings.secrets.has_credential() {
+            host.expect_private()?;
+            request.extensions_mut().insert(transport::Confidential);
+        }
         let withdrawal = request.body_mut().withdrawal();
 
         let mut sending = server.service.send(request);
@@ -193,13 +198,16 @@ impl Call<'_> {
         });
         let (mut parts, body) = response.await?.into_parts();
         clock.start_body();
+        let mut settings = settings.clone();
+        if let Some(sent) = parts.extensions.get::<transport::ProxyAuthorization>() {
+            Arc::make_mut(&mut settings).secrets.add_header(&PROXY_AUTHORIZATION, sent.value());
+        }
         settings.secrets.redact_headers(&mut parts.headers);
         if let Some(permit) = &in_flight.permit {
             permit.heard(&parts.headers);
         }
         let head = ResponseHead { status: parts.status, headers: parts.headers };
-        let response =
-            Response { server: server.clone(), settings: settings.clone(), head, clock, body };
+        let response = Response::new(server.clone(), settings, head, clock, body);
         response.expect_success(|| host.describe(self.path)).await
     }
 

@@ -20,14 +20,28 @@ use super::settings::{Server, Settings};
 use crate::error::{Error, ResponseHead};
 
 pub(crate) struct Response {
-    pub(super) server: Arc<Server>,
+    server: Arc<Server>,
     pub(crate) settings: Arc<Settings>,
     pub(crate) head: ResponseHead,
     pub(crate) clock: Clock,
-    pub(super) body: BoxBody,
+    body: BoxBody,
+    /// Gateways label plain bodies as encoded, so the bytes are looked at before that is believed.
+    may_be_encoded: bool,
 }
 
 impl Response {
+    pub(super) fn new(
+        server: Arc<Server>,
+        settings: Arc<Settings>,
+        head: ResponseHead,
+        clock: Clock,
+        body: BoxBody,
+    ) -> Self {
+        let encoding = head.text(CONTENT_ENCODING.as_str());
+        let may_be_encoded = encoding.is_some_and(|name| !name.eq_ignore_ascii_case("identity"));
+        Self { server, settings, head, clock, body, may_be_encoded }
+    }
+
     /// The next chunk of the body, or `None` at its clean end. Pass an error to
     /// [`broken`](Self::broken).
     pub(crate) fn poll_chunk(
@@ -41,6 +55,11 @@ impl Response {
         {
             budget.made_progress();
             self.clock.heard();
+            if self.may_be_encoded
+                && let Ok(Some(chunk)) = &chunk
+            {
+                self.expect_text(chunk)?;
+            }
             let cut =
                 |cause| Error::of_service(ErrorKind::Truncated, cause, &self.settings.secrets);
             return Poll::Ready(chunk.map_err(cut));
@@ -98,18 +117,18 @@ impl Response {
     /// Passes on a response that can be read as a reply, and turns any other into its error.
     pub(super) async fn expect_success(self, url: impl Fn() -> String) -> Result<Self, Error> {
         if !self.head.status.is_success() {
-            return Err(Box::pin(self.into_failure(url())).await);
+            let settings = self.settings.clone();
+            return Err(Box::pin(self.into_failure(url())).await.redacted(&settings.secrets));
         }
-        match self.complaint_about_encoding() {
-            Some(complaint) => Err(self.broken(Error::new(ErrorKind::Malformed, complaint), false)),
-            None => Ok(self),
-        }
+        Ok(self)
     }
 
     /// The error for a failure that the server reported in this response.
     pub(crate) fn reported(&self, report: &ApiError, shows_work: bool) -> Error {
         let (status, secrets) = (self.head.status, &self.settings.secrets);
-        let words = Some(secrets.redact(report.message())).filter(|words| !words.is_empty());
+        // This is more than is shown, so that a secret is hidden before it is cut.
+        let words = Some(secrets.redact(&format!("{:.4000}", report.message())))
+            .filter(|words| !words.is_empty());
         let words = words.as_deref().unwrap_or("no reason was given");
         let message = if status.is_success() {
             format!("the server reported a failure: {words:.1000}")
@@ -119,7 +138,7 @@ impl Response {
         let error = Error::new(report.kind(), message)
             .with_delivery(judge(Evidence::Report { status: status.as_u16(), report, shows_work }))
             .with_report(report, secrets)
-            .with_head(self.head.clone(), secrets);
+            .with_head(self.head.clone());
         let advice = match (error.kind(), error.retry_after()) {
             (ErrorKind::Authentication, _) => &self.server.key_advice,
             (ErrorKind::Quota, _) => self.server.quota_advice,
@@ -137,7 +156,7 @@ impl Response {
     /// The error for a failure that the client found in this response.
     pub(crate) fn broken(&self, error: Error, shows_work: bool) -> Error {
         let delivery = judge(Evidence::BrokenReply { shows_work });
-        error.with_delivery(delivery).with_head(self.head.clone(), &self.settings.secrets)
+        error.with_delivery(delivery).with_head(self.head.clone()).redacted(&self.settings.secrets)
     }
 
     /// The error for a failure that the decoder found in this response.
@@ -151,16 +170,21 @@ impl Response {
 
     pub(crate) fn with_partial(&self, error: Error, mut partial: Option<Message>) -> Error {
         if let Some(partial) = &mut partial {
-            partial.scrub(|text| self.settings.secrets.remove_from_reply(text));
+            partial.scrub(|text, place| self.settings.secrets.remove_from_reply(text, place));
         }
         error.with_partial(partial)
     }
 
-    fn complaint_about_encoding(&self) -> Option<String> {
-        let encoding = self.head.text(CONTENT_ENCODING.as_str())?;
-        (!encoding.eq_ignore_ascii_case("identity")).then(|| {
-            format!("the body is encoded with {encoding}, though only identity was accepted")
-        })
+    /// Compressed data is full of control characters, and JSON and events have none.
+    #[cold]
+    fn expect_text(&self, chunk: &[u8]) -> Result<(), Error> {
+        if chunk.iter().all(|byte| *byte >= b' ' || byte.is_ascii_whitespace()) {
+            return Ok(());
+        }
+        let encoding = self.head.text(CONTENT_ENCODING.as_str()).unwrap_or_default();
+        let message =
+            format!("the body is encoded with {encoding}, though only identity was accepted");
+        Err(Error::new(ErrorKind::Malformed, message))
     }
 
     /// The error that a response from `url` with a failing status stands for.
@@ -171,9 +195,10 @@ impl Response {
         self.clock.wind_down(PATIENCE);
         let mut body = Vec::new();
         let read = self.read(&mut body, self.settings.error_body_limit).await;
-        let text = self
-            .complaint_about_encoding()
-            .unwrap_or_else(|| String::from_utf8_lossy(&body).into_owned());
+        let text = match &read {
+            Err(encoded) if encoded.kind() == ErrorKind::Malformed => encoded.to_string(),
+            _ => String::from_utf8_lossy(&body).into_owned(),
+        };
         let report = ApiError::new(Some(self.head.status.as_u16()), &text);
 
         let salvage = Salvage::of(body.into(), self.settings.limits);

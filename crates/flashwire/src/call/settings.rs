@@ -21,6 +21,7 @@ pub(crate) struct Server {
     pub(crate) headers: HeaderMap,
     pub(crate) service: BoxService,
     pub(crate) budget: Budget,
+    pub(crate) allows_key_over_http: bool,
     /// What to do when it refuses the key.
     pub(crate) key_advice: String,
     /// What to do when the credit is used up.

@@ -39,7 +39,8 @@ impl ClientBuilder {
         Self { key: Some(key.into()), ..self }
     }
 
-    /// Lets the key go over plain `http` to a host other than loopback, where others can read it.
+    /// Lets the key and other credentials go over plain `http` to a host or a proxy other than
+    /// loopback, where others can read them.
     pub fn allow_key_over_http(self, allow: bool) -> Self {
         Self { allow_key_over_http: allow, ..self }
     }
@@ -64,7 +65,7 @@ impl ClientBuilder {
     /// # Errors
     ///
     /// Fails with `config` if the key is missing, if an address is not valid, or if
-    /// the key would go over plain `http`.
+    /// a credential would go over plain `http`.
     pub fn build(self) -> Result<Client, Error> {
         let provider = match (self.provider, &self.base_url) {
             (Some(provider), Some(url)) => provider.base_url(url),
@@ -76,12 +77,14 @@ impl ClientBuilder {
         let uploads = provider.upload_url.as_deref().map(BaseUrl::parse).transpose()?;
 
         let key = Key::find(self.key, &provider)?;
-        let exposed = [&base].into_iter().chain(&fallback).find(|url| !url.is_private());
-        if let Some(url) = exposed.filter(|_| !key.is_empty() && !self.allow_key_over_http) {
-            return Err(Error::config(format!(
-                "the key would go to {} over plain http; use https, or allow the key over http",
-                url.host()
-            )));
+        let mut options = Options::default();
+        let secrets = &mut options.settings_mut().secrets;
+        key.guard(secrets);
+        for url in [&base].into_iter().chain(&fallback).chain(&uploads) {
+            secrets.add_url(url.path(), url.query());
+        }
+        if secrets.has_credential() && !self.allow_key_over_http {
+            [&base].into_iter().chain(&fallback).try_for_each(BaseUrl::expect_private)?;
         }
 
         let version = HeaderValue::try_from(&provider.version)
@@ -92,12 +95,6 @@ impl ClientBuilder {
         let agent = concat!("flashwire/", env!("CARGO_PKG_VERSION"));
         headers.insert(USER_AGENT, HeaderValue::from_static(agent));
 
-        let mut options = Options::default();
-        let secrets = &mut options.settings_mut().secrets;
-        key.guard(secrets);
-        for url in [&base].into_iter().chain(&fallback).chain(&uploads) {
-            secrets.add_query(url.query());
-        }
         let server = Arc::new(Server {
             base,
             fallback,
@@ -107,6 +104,7 @@ impl ClientBuilder {
                 None => BoxService::new(Transport::new()?),
             },
             budget: Budget::new(),
+            allows_key_over_http: self.allow_key_over_http,
             key_advice: key.advice(),
             quota_advice: provider.quota_advice(),
         });

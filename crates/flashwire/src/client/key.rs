@@ -34,7 +34,7 @@ impl Key {
         Ok(key)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.secret.is_empty()
     }
 
@@ -50,7 +50,7 @@ impl Key {
     }
 
     pub(super) fn guard(&self, secrets: &mut Secrets) {
-        secrets.add(self.secret.as_bytes());
+        secrets.add_credential(self.secret.as_bytes());
     }
 
     /// What to do about a server that refused the key.

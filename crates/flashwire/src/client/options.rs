@@ -108,7 +108,7 @@ impl Options {
     /// Sets a header, such as `anthropic-beta`. It replaces the client's own of that name.
     ///
     /// The value is kept out of errors and replies, as the key is, if it is
-    /// [sensitive](HeaderValue::set_sensitive) or its name has a word such as `auth`, `key` or `token`.
+    /// [sensitive](HeaderValue::set_sensitive) or its name ends in a word such as `auth`, `key` or `token`.
     #[must_use]
     pub fn header(mut self, name: impl IntoHeaderName, value: HeaderValue) -> Self {
         let settings = self.settings_mut();

@@ -11,14 +11,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
-use flashwire_protocol::{ApiError, ErrorKind, Message};
+use flashwire_protocol::{ApiError, ErrorKind, Extra, Message};
 use flashwire_transport as transport;
 use http::HeaderMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 pub use self::delivery::Delivery;
 pub(crate) use self::head::{ResponseHead, duration, text};
-pub(crate) use self::secrets::Secrets;
+pub(crate) use self::secrets::{REDACTED, Secrets};
 
 /// A call that failed.
 ///
@@ -177,10 +177,14 @@ impl Error {
         self.change(|inner| inner.attempts = attempts)
     }
 
+    /// Hides the secrets in the message. Call it after the last advice.
+    pub(crate) fn redacted(self, secrets: &Secrets) -> Self {
+        self.change(|inner| inner.message = secrets.redact(&inner.message))
+    }
+
     /// Adds the head of the response in which the failure was found.
-    pub(crate) fn with_head(self, head: ResponseHead, secrets: &Secrets) -> Self {
+    pub(crate) fn with_head(self, head: ResponseHead) -> Self {
         self.change(|inner| {
-            inner.message = secrets.redact(&inner.message);
             if !head.status.is_success() || inner.kind.is_transient() {
                 inner.report.retry_after = head.retry_after(SystemTime::now());
             }
@@ -198,7 +202,7 @@ impl Error {
                 error_type: report.error_type().map(redact),
                 request_id: report.request_id().map(redact),
                 retry_after: None,
-                body: envelope.map(|members| redact(&members.to_json())),
+                body: envelope.map(Extra::to_json).map(|it| secrets.remove_from(&it).unwrap_or(it)),
                 is_guess: report.is_guess(),
             };
         })

@@ -49,7 +49,7 @@ async fn nothing_else_is_sent_twice() {
         (Reply::raw("").status(308).header("location", "/there"), Config, false, "/there"),
         (Reply::raw("x".repeat(2 << 20)).status(503), Limit, false, "1048576"),
         (Reply::raw("<title>Wi-Fi</title>"), Malformed, true, "Wi-Fi"),
-        (Reply::default().header("content-encoding", "br"), Malformed, true, "br"),
+        (Reply::raw("\x1b\x03").header("content-encoding", "br"), Malformed, true, "br"),
         (Reply::raw(""), Truncated, true, ""),
         (Failure::new(502, "Bad Gateway").envelope(Envelope::Html).into(), Server, true, "billed"),
         (Reply::error(400, "below the minimum (1024)"), InvalidRequest, false, "minimum"),

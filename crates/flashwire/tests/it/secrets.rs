@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use flashwire::http::HeaderValue;
-use flashwire::{Client, Request};
-use flashwire_mock::{Envelope, Failure, Reply};
+use flashwire::transport::Transport;
+use flashwire::{Client, ErrorKind, Request};
+use flashwire_mock::{Envelope, Failure, Mock, Reply};
 use tracing_subscriber::fmt::format::FmtSpan;
 
-use crate::support::{KEY, client, mock, rich_message};
+use crate::allocations::{live_on_this_thread, take_peak};
+use crate::support::{KEY, Timetable, client, frames, hello, mock, rich_message};
 
 /// Keeps what one thread logs. The other tests share the subscriber, and some count their memory.
 #[derive(Clone)]
@@ -108,7 +110,7 @@ async fn no_secret_survives_in_a_reply_an_event_a_note_or_a_partial_message() {
         message.id = format!("id {secret}");
         message.extra.insert("debug", serde_json::json!({ "sent": secret }));
         message.usage.extra.insert(secret, serde_json::json!(1));
-        let mut frames = crate::support::frames(&message);
+        let mut frames = frames(&message);
         let unknown = serde_json::json!({"type": "content_block_delta", "index": 0, "delta": {"type": secret}});
         frames.insert(2, format!("data: {unknown}\n\n"));
         let mock = mock([
@@ -146,4 +148,126 @@ async fn a_placeholder_key_garbles_no_name_in_a_reply() {
     let client = Client::builder().base_url(mock.url()).key("test").build().unwrap();
     let reply = client.send(&Request::new("m").user("Hi")).await.unwrap();
     assert_eq!(reply.tool_calls().next().unwrap().name, "run_tests");
+}
+
+/// A client with this end to its URL and this header.
+fn client_with(mock: &Mock, url_end: &str, header: &str) -> Client {
+    let client = Client::builder().base_url(format!("{}{url_end}", mock.url())).key("k");
+    let (name, value) = header.split_once(": ").unwrap_or(("x-nothing", ""));
+    let name: flashwire::http::HeaderName = name.parse().unwrap();
+    client.build().unwrap().with(|options| options.header(name, value.parse().unwrap()))
+}
+
+#[tokio::test]
+async fn a_secret_is_hidden_however_it_is_given_and_echoed() {
+    let cases = [
+        ("", "x-secret: correct-horse staple", "correct-horse staple", "horse"),
+        ("", "x-auth: Custom abc123", "abc123", "abc123"),
+        ("", "x-upstream-auth: Basic Ym9iOmh1bnRlcjI=", "bob:hunter2", "hunter2"),
+        ("", "x-api-key-2: abc/def+ghi", "abc%2Fdef%2Bghi", "def"),
+        ("", "x-api-key: abcdefghijk", r"\\u0061b\u0063defghij\u006B", "def"),
+        ("", "x-api-key: abcdefghijk", "ABCDEFGHIJK", "DEF"),
+        ("?q=abc+def+ghi+jkl", "", "abc def ghi jkl", "def"),
+        ("?key=hunter2", "", "hunter2", "hunter2"),
+        ("/a1b2c3d4e5f6g7", "", "", "c3d4"),
+    ];
+    for (url_end, header, echo, part) in cases {
+        let body = format!(r#"{{"error":{{"message":"no: {echo}"}}}}"#);
+        let echoing = move |_: &_| Reply::raw(body.clone()).status(404).header("x-echo", echo);
+        let mock = Mock::builder().respond(echoing).start().unwrap();
+        let error = client_with(&mock, url_end, header).send(&hello()).await.unwrap_err();
+        let shown = format!("{error} {:?} {:?}", error.body(), error.headers());
+        assert!(shown.contains("[redacted]") && !shown.contains(part), "{shown}");
+    }
+}
+
+#[tokio::test]
+async fn the_key_is_in_no_name_of_a_header_and_in_no_other_endpoints_answer() {
+    let mock = Mock::builder()
+        .reply(Reply::default().header(KEY, "1"))
+        .route("/v1/models", Reply::raw(format!(r#"{{"data":[{{"id":"m-{KEY}"}}]}}"#)))
+        .route(
+            "/api/v1/files/upload/stream",
+            Reply::raw(format!(r#"{{"data":{{"file_url":"/f?k={KEY}"}}}}"#)),
+        );
+    let mock = mock.start().unwrap();
+    let client = client(&mock);
+    assert!(!client.send(&hello()).await.unwrap().headers().contains_key(KEY));
+    assert_eq!(client.models().await.unwrap()[0].id, "m-[redacted]");
+    let error = client.upload("a.txt", "a").await.unwrap_err();
+    assert!(error.to_string().ends_with("/f?k=[redacted]"), "{error}");
+}
+
+#[tokio::test]
+async fn the_password_of_a_proxy_that_echoes_it_is_hidden() {
+    let proxy = mock([Reply::error(400, "Basic Ym9iOmh1bnRlcjI= is bob:hunter2")]);
+    let transport = Transport::builder().proxy(format!("http://bob:hunter2@{}", proxy.address()));
+    let client = Client::builder().base_url(proxy.url()).transport(transport.build().unwrap());
+    let error = client.build().unwrap().send(&hello()).await.unwrap_err();
+    assert!(error.to_string().ends_with("Basic [redacted] is bob:[redacted]"), "{error}");
+}
+
+#[tokio::test]
+async fn what_only_resembles_a_secret_damages_nothing() {
+    let mut message = rich_message();
+    message.content.push(flashwire::Block::tool_use("c", "delete_files", serde_json::json!({})));
+    for (url_end, header) in [
+        ("?app=delete_files_bot", ""),
+        ("?app=delete_files&deployment=MiniMax-M3.1-Flash", ""),
+        ("", "x-api-key: delete_files_0123"),
+        ("", "x-bypass-cache: false"),
+        ("", "x-token-ttl: 3600"),
+        ("", "x-password: 3600"),
+    ] {
+        let refusal = Reply::error(500, "no").header("x-should-retry", "false");
+        let mock = mock([Reply::message(message.clone()), refusal.header("retry-after", 3600)]);
+        let client = client_with(&mock, url_end, header);
+        assert_eq!(*client.send(&hello()).await.unwrap(), message);
+        let error = client.send(&hello()).await.unwrap_err();
+        assert_eq!(error.retry_after().map(|wait| wait.as_secs()), Some(3600));
+        assert_eq!(error.headers().unwrap()["x-should-retry"], "false");
+    }
+}
+
+#[tokio::test]
+async fn no_credential_leaves_the_machine_over_plain_http_unless_allowed() {
+    // This service opens no connection.
+    let far = |url_end: &str| {
+        let server = Timetable(vec![(0, frames(&rich_message()).concat())]);
+        Client::builder().base_url(format!("http://far.invalid{url_end}")).key("").transport(server)
+    };
+    let with_token = |client: Client| {
+        client.with(|options| options.header("x-token", HeaderValue::from_static("abc")))
+    };
+    assert_eq!(far("?api_key=abc").build().unwrap_err().kind(), ErrorKind::Config);
+    let error = with_token(far("?v=1").build().unwrap()).send(&hello()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Config);
+    let allowed = with_token(far("?api_key=abc").allow_key_over_http(true).build().unwrap());
+    allowed.send(&hello()).await.unwrap();
+
+    // The mock's own port, at an address that does not count as loopback.
+    let mock = mock([]);
+    let proxy = Transport::builder().proxy(format!("http://0.0.0.0:{}", mock.address().port()));
+    let client = Client::builder().base_url(mock.url()).key(KEY).transport(proxy.build().unwrap());
+    let error = client.build().unwrap().send(&hello()).await.unwrap_err();
+    assert_eq!((error.kind(), mock.connections_opened()), (ErrorKind::Config, 0), "{error}");
+}
+
+#[tokio::test]
+async fn a_reply_that_is_full_of_the_key_takes_at_most_ten_times_its_size() {
+    const SIZE: usize = 1 << 20;
+
+    for (key, unit) in [(KEY, KEY), ("xxxx", "x"), ("abcd", "abcd ")] {
+        let echo = unit.repeat(SIZE / unit.len());
+        let start = format!(r#"{{"type":"message_start","message":{{"debug":"{echo}"}}}}"#);
+        for event in [start, format!(r#"{{"error":{{"message":"{echo}"}}}}"#)] {
+            let mock = mock([Reply::raw(format!("data: {event}\n\n"))]);
+            let client = Client::builder().base_url(mock.url()).key(key).build().unwrap();
+            let client = client.with(|options| options.retries(0));
+            let before = (take_peak(), live_on_this_thread()).1;
+            client.send(&hello()).await.unwrap_err();
+            let used = (take_peak() - before) as usize;
+            assert!(used < 10 * SIZE, "{used} bytes for {key} in {event:.20}");
+        }
+    }
 }

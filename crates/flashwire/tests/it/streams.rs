@@ -150,3 +150,11 @@ async fn a_json_reply_that_is_whole_survives_a_body_that_is_not() {
         (ErrorKind::Truncated, flashwire::Delivery::Worked)
     );
 }
+
+#[tokio::test]
+async fn a_plain_body_is_read_whatever_encoding_it_claims() {
+    for encoding in ["none", "utf-8", "identity, identity", "gzip"] {
+        let mock = mock([Reply::text("fine").header("content-encoding", encoding)]);
+        assert_eq!(client(&mock).send(&hello()).await.unwrap().text(), "fine");
+    }
+}

@@ -5,7 +5,7 @@ mod credits;
 mod models;
 mod upload;
 
-use flashwire_protocol::{ApiError, ErrorKind};
+use flashwire_protocol::{ApiError, ErrorKind, Place};
 use serde::de::DeserializeOwned;
 
 pub use self::credits::{Balance, Credits};
@@ -30,7 +30,8 @@ async fn read_json<T: DeserializeOwned>(mut response: Response) -> Result<T, Err
     if let Some(report) = ApiError::in_body(&text) {
         return Err(response.reported(&report, false));
     }
-    serde_json::from_slice(&body).map_err(|why| {
+    let clean = response.settings.secrets.remove_from_reply(&text, Place::Field);
+    serde_json::from_slice(clean.as_ref().map_or(&body, String::as_bytes)).map_err(|why| {
         let kind = if why.is_eof() { ErrorKind::Truncated } else { ErrorKind::Malformed };
         let text = response.settings.secrets.redact(&text);
         let message = format!("the answer was not understood: {why}: {text:.200}");

@@ -12,7 +12,7 @@ use super::Wrapped;
 use crate::call::Payload;
 use crate::client::Client;
 use crate::client::provider::Account;
-use crate::error::Error;
+use crate::error::{Delivery, Error, REDACTED};
 
 /// A file in the provider's store. EvoLink keeps it for 72 hours, and MiniMax for up to 7 days.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -45,7 +45,16 @@ impl Client {
         if account == Account::EvoLink {
             let mut call = self.call("/api/v1/files/upload/stream", form(None, name, &content));
             call.host = self.shared.uploads.as_ref();
-            let Wrapped { data } = call.json().await?;
+            let Wrapped::<Upload> { data } = call.json().await?;
+            if data.file_url.contains(REDACTED) {
+                let url = &data.file_url;
+                let message = format!(
+                    "the file's address holds a credential, so it cannot be passed on: {url:.200}"
+                );
+                return Err(
+                    Error::new(ErrorKind::Malformed, message).with_delivery(Delivery::Worked)
+                );
+            }
             return Ok(data);
         }
         let host = self.shared.server.base.without("/anthropic");

@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use flashwire_decode::{Anomaly, Decoded, MessageDecoder};
-use flashwire_protocol::{ErrorKind, Event, Message};
+use flashwire_protocol::{ErrorKind, Event, Message, Place};
 use http::HeaderMap;
 
 pub use self::adapters::{EventStream, TextStream};
@@ -188,13 +188,13 @@ impl MessageStream {
     #[inline]
     fn scrubbed_event(&self) -> Event<'_> {
         let mut event = self.decoder.event();
-        event.scrub(|text| self.remove_secrets(text));
+        event.scrub(|text, place| self.remove_secrets(text, place));
         event
     }
 
-    fn remove_secrets(&self, text: &str) -> Option<String> {
+    fn remove_secrets(&self, text: &str, place: Place) -> Option<String> {
         let State::Reading(response, _) = &self.state else { return None };
-        response.settings.secrets.remove_from_reply(text)
+        response.settings.secrets.remove_from_reply(text, place)
     }
 
     #[inline]
@@ -310,9 +310,9 @@ impl MessageStream {
         if matches!(self.state, State::Reading(_, Body::Abandoned)) {
             decoded.anomalies.push(Anomaly::PingsAfterStopReason);
         }
-        decoded.message.scrub(|text| self.remove_secrets(text));
+        decoded.message.scrub(|text, place| self.remove_secrets(text, place));
         for anomaly in &mut decoded.anomalies {
-            anomaly.scrub(|text| self.remove_secrets(text));
+            anomaly.scrub(|text| self.remove_secrets(text, Place::Other));
         }
         if let State::Reading(response, _) = &mut self.state {
             let headers = mem::take(&mut response.head.headers);
