@@ -26,7 +26,7 @@ impl Activity {
 
     pub(crate) fn begin_request(self: &Arc<Self>) -> InProgress {
         self.in_progress.send_modify(|count| *count += 1);
-        InProgress(Arc::clone(self))
+        InProgress { activity: Arc::clone(self), place: None }
     }
 
     pub(crate) async fn idle_for(&self, limit: Duration) {
@@ -41,7 +41,11 @@ impl Activity {
 }
 
 /// A request in progress, which keeps its connection from being idle.
-pub(crate) struct InProgress(Arc<Activity>);
+pub(crate) struct InProgress {
+    activity: Arc<Activity>,
+    /// Counts it among the server's requests in flight.
+    pub(crate) place: Option<Arc<()>>,
+}
 
 impl InProgress {
     /// The same bytes, and a receiver that resolves once they have been written to the socket.
@@ -50,14 +54,15 @@ impl InProgress {
     /// drops a chunk once it has written or buffered all of it, so the next flush completes it.
     pub(crate) fn track(&self, bytes: Bytes) -> (Bytes, oneshot::Receiver<()>) {
         let (written, receiver) = oneshot::channel();
-        let tracked = Tracked { bytes, activity: Arc::clone(&self.0), written: Some(written) };
+        let tracked =
+            Tracked { bytes, activity: Arc::clone(&self.activity), written: Some(written) };
         (Bytes::from_owner(tracked), receiver)
     }
 }
 
 impl Drop for InProgress {
     fn drop(&mut self) {
-        self.0.in_progress.send_modify(|count| *count -= 1);
+        self.activity.in_progress.send_modify(|count| *count -= 1);
     }
 }
 

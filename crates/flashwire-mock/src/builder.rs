@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use crate::connection::Acceptor;
 use crate::lock;
-use crate::rate::RateLimit;
+use crate::rate::{Bucket, Random, Window};
 use crate::{Mock, Received, Reply};
 
 impl Mock {
@@ -85,12 +85,35 @@ impl Builder {
     /// Takes `per_second` requests a second, and answers 429 to the rest.
     ///
     /// After a quiet second, that many may come at once.
-    pub fn rate_limit(mut self, per_second: u32) -> Self {
-        self.acceptor.service.rate_limit = Some(Mutex::new(RateLimit::new(per_second)));
+    pub fn rate_limit(self, per_second: u32) -> Self {
+        lock(&self.acceptor.service.limiter).bucket = Some(Bucket::new(per_second));
         self
     }
 
-    /// Has the rate limit's 429s carry `retry-after`, rounded up to whole seconds.
+    /// Takes `requests` in each window of this `length`, and answers 429 to the rest.
+    ///
+    /// A window opens with the first request after the one before has closed.
+    pub fn window(self, requests: u32, length: Duration) -> Self {
+        lock(&self.acceptor.service.limiter).window = Some(Window::new(requests, length));
+        self
+    }
+
+    /// Answers 429 while this many requests are under way. [`Reply::delay`] makes them last.
+    pub fn max_in_flight(self, requests: usize) -> Self {
+        lock(&self.acceptor.service.limiter).max_in_flight = Some(requests);
+        self
+    }
+
+    /// Answers this `share` of the requests, from 0 to 1, with `status`, however slowly they come.
+    ///
+    /// The same `seed` refuses the same places in the order of arrival.
+    pub fn refuse_at_random(self, share: f64, status: u16, seed: u64) -> Self {
+        let dice = fastrand::Rng::with_seed(seed);
+        lock(&self.acceptor.service.limiter).random = Some(Random { share, status, dice });
+        self
+    }
+
+    /// Has the refusals of the limits, and the random ones, carry `retry-after`, rounded up to whole seconds.
     pub fn retry_after(mut self, wait: Duration) -> Self {
         self.acceptor.service.retry_after = Some(wait);
         self

@@ -84,7 +84,8 @@ impl Mock {
         self.service().requests.load(SeqCst)
     }
 
-    /// How many of them the [rate limit](crate::Builder::rate_limit) has refused.
+    /// How many of them were refused by a limit, such as the [rate limit](crate::Builder::rate_limit),
+    /// or at random.
     pub fn rate_limited_count(&self) -> usize {
         self.service().rate_limited.load(SeqCst)
     }

@@ -48,9 +48,10 @@ pub(crate) fn render(
     head.map(|()| playback.into_body())
 }
 
-/// The reply to a request that came too soon.
-pub(crate) fn too_many_requests(retry_after: Option<Duration>) -> Reply {
-    let failure = Failure::new(429, "rate limit exceeded").envelope(Envelope::EvoLink);
+/// The reply to a request that a limit, or chance, has turned away.
+pub(crate) fn refusal(status: u16, retry_after: Option<Duration>) -> Reply {
+    let message = if status == 429 { "rate limit exceeded" } else { "overloaded" };
+    let failure = Failure::new(status, message).envelope(Envelope::EvoLink);
     match retry_after {
         Some(wait) => Reply::from(failure).header("retry-after", wait.as_secs_f64().ceil()),
         None => failure.into(),

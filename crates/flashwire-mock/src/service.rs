@@ -1,4 +1,4 @@
-//! From a request to its reply: the key, the rate limit, the route, the checks and the script.
+//! From a request to its reply: the key, the limits, the route, the checks and the script.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -15,8 +15,8 @@ use tokio::time::sleep;
 
 use crate::activity::InProgress;
 use crate::playback::Body;
-use crate::rate::RateLimit;
-use crate::render::{render, too_many_requests};
+use crate::rate::Limiter;
+use crate::render::{refusal, render};
 use crate::{Envelope, Failure, ID_PREFIX, Received, Reply, endpoints, lock, upload};
 
 type Respond = Box<dyn FnMut(&Received) -> Reply + Send>;
@@ -24,7 +24,7 @@ type Respond = Box<dyn FnMut(&Received) -> Reply + Send>;
 #[derive(Default)]
 pub(crate) struct Service {
     pub(crate) key: Option<String>,
-    pub(crate) rate_limit: Option<Mutex<RateLimit>>,
+    pub(crate) limiter: Mutex<Limiter>,
     pub(crate) retry_after: Option<Duration>,
     pub(crate) routes: HashMap<String, Reply>,
     pub(crate) script: Mutex<VecDeque<Reply>>,
@@ -40,7 +40,7 @@ impl Service {
     pub(crate) async fn serve(
         &self,
         request: http::Request<Incoming>,
-        in_progress: InProgress,
+        mut in_progress: InProgress,
     ) -> io::Result<Response<Body>> {
         let (head, body) = request.into_parts();
         let body = match Limited::new(body, MAX_BODY).collect().await {
@@ -59,7 +59,7 @@ impl Service {
         let reply = if too_large {
             Reply::error(413, format!("the body is over {MAX_BODY} bytes"))
         } else {
-            self.decide(&received, &id).await.unwrap_or_else(Reply::from)
+            self.decide(&received, &id, &mut in_progress).await.unwrap_or_else(Reply::from)
         };
         if !reply.delay.is_zero() {
             sleep(reply.delay).await;
@@ -70,11 +70,19 @@ impl Service {
         Ok(render(&reply, received.request.as_ref(), &id, in_progress))
     }
 
-    async fn decide(&self, received: &Received, id: &str) -> Result<Reply, Failure> {
+    async fn decide(
+        &self,
+        received: &Received,
+        id: &str,
+        in_progress: &mut InProgress,
+    ) -> Result<Reply, Failure> {
         self.check_key(received.key())?;
-        if self.rate_limit.as_ref().is_some_and(|limit| !lock(limit).admits(Instant::now())) {
-            self.rate_limited.fetch_add(1, SeqCst);
-            return Ok(too_many_requests(self.retry_after));
+        match lock(&self.limiter).admit(Instant::now()) {
+            Ok(place) => in_progress.place = Some(place),
+            Err(status) => {
+                self.rate_limited.fetch_add(1, SeqCst);
+                return Ok(refusal(status, self.retry_after));
+            }
         }
         if let Some(reply) = self.routes.get(received.path()) {
             return Ok(reply.clone());

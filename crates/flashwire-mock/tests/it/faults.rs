@@ -115,3 +115,43 @@ async fn the_rate_limit_refuses_without_using_the_script() {
     assert_eq!((seen.status, mock.rate_limited_count()), (429, 1));
     assert_eq!(seen.headers["retry-after"], "2");
 }
+
+#[tokio::test]
+async fn a_window_takes_its_quota() {
+    let mock = Mock::builder().window(2, Duration::from_secs(3600)).start().unwrap();
+    for status in [200, 200, 429] {
+        assert_eq!(send(&mock, messages(&hello())).await.status, status);
+    }
+}
+
+#[tokio::test]
+async fn a_request_is_in_flight_until_its_reply_ends() {
+    let stalled = Reply::default().stall_after(10);
+    let mock = Mock::builder().max_in_flight(1).reply(stalled).start().unwrap();
+    let mut connection = connect(&mock).await;
+    let response = connection.send_request(messages(&hello())).await.unwrap();
+    assert_eq!(send(&mock, messages(&hello())).await.status, 429);
+
+    drop((response, connection));
+    eventually(|| mock.connections_open() == 0).await;
+    for _ in 0..2 {
+        assert_eq!(send(&mock, messages(&hello())).await.status, 200);
+    }
+}
+
+#[tokio::test]
+async fn a_seed_decides_which_requests_are_refused_at_random() {
+    let mut runs = Vec::new();
+    for seed in [1, 1, 2] {
+        let mock = Mock::builder().refuse_at_random(0.25, 529, seed).start().unwrap();
+        let mut statuses = Vec::new();
+        for _ in 0..80 {
+            statuses.push(send(&mock, messages(&hello())).await.status);
+        }
+        let refused = statuses.iter().filter(|status| **status == 529).count();
+        assert!((10..=30).contains(&refused), "{refused}");
+        assert_eq!(mock.rate_limited_count(), refused);
+        runs.push(statuses);
+    }
+    assert!(runs[0] == runs[1] && runs[0] != runs[2]);
+}
