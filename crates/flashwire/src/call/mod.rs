@@ -31,7 +31,6 @@ use self::clock::Clock;
 use self::delivery::{Evidence, judge};
 pub(crate) use self::hook::InFlight;
 pub use self::hook::{Attempt, Hook};
-use self::pacer::Demand;
 pub use self::pacer::Pacer;
 pub(crate) use self::payload::Payload;
 pub use self::rate_limits::{RateLimit, RateLimits};
@@ -81,15 +80,15 @@ impl Call<'_> {
         // A retry is a resend that the policy allowed. A hook may insist on others.
         let (mut attempts, mut resends, mut retries) = (0, 0, 0);
         let mut delivery = Delivery::NotSent;
-        let mut in_flight = self.wait_turn(None, resends, deadline).await?;
+        let mut in_flight = self.wait_turn(None, deadline).await?;
         loop {
             attempts += 1;
             let host = fallback_in_use.or(self.host).unwrap_or(&self.server.base);
             trace.attempting(host);
             let outcome =
                 async { read(self.attempt(host, deadline, &in_flight).await?).await }.await;
-            if let Some(permit) = &in_flight.permit {
-                permit.answered(outcome.as_ref().err());
+            if let (Some(permit), Err(error)) = (&in_flight.permit, &outcome) {
+                permit.failed(error);
             }
             let error = match outcome {
                 Ok(value) => {
@@ -120,7 +119,7 @@ impl Call<'_> {
                 retries += u32::from(!insisted);
                 backoff = Some((&error, wait));
             }
-            match self.wait_turn(backoff, resends, deadline).await {
+            match self.wait_turn(backoff, deadline).await {
                 Ok(next) => in_flight = next,
                 Err(_) => return Err(error.with_delivery(delivery)),
             }
@@ -132,7 +131,6 @@ impl Call<'_> {
     async fn wait_turn(
         &self,
         backoff: Option<(&Error, Duration)>,
-        resends: u32,
         deadline: Option<Instant>,
     ) -> Result<InFlight, Error> {
         let (hooks, pacer) = (self.hooks(), self.model.and(self.settings.pacer.as_ref()));
@@ -143,12 +141,12 @@ impl Call<'_> {
             if let Some((error, wait)) = backoff {
                 join(sleep(wait), join_all(hooks.iter().map(|it| it.retrying(error, wait)))).await;
             }
-            let demand = Demand { body_bytes: self.payload.length(), refusals: resends };
+            let body_bytes = self.payload.length();
             let permit = match pacer {
-                Some(pacer) => Some(pacer.admit(demand).await),
+                Some(pacer) => Some(pacer.admit(body_bytes).await),
                 None => None,
             };
-            InFlight::new(permit, hooks, self.model.unwrap_or_default(), demand.body_bytes)
+            InFlight::new(permit, hooks, self.model.unwrap_or_default(), body_bytes)
         };
         let unless_cancelled = async {
             if hooks.is_empty() {

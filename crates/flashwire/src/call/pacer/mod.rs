@@ -14,17 +14,17 @@ use http::HeaderMap;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-pub(crate) use self::policy::Demand;
 use self::policy::{Limits, Policy, Ticket};
 use super::rate_limits::RateLimits;
 use crate::error::Error;
 
 /// Spaces out the Messages requests of every client that has it, in the order in which they ask.
 ///
-/// With no limit set, it holds nothing back until the server refuses a request as too fast or as
-/// overloaded. It then finds the rate that the server takes, and keeps testing whether that has
-/// risen. It obeys `retry-after` and rate-limit headers where there are any. Retries wait their
-/// turn like first attempts.
+/// With no limit set, it eases in over a fraction of a second, and then holds nothing back until
+/// the server refuses requests as too fast or as overloaded. It then finds the rate, or the number
+/// at once, that the server takes, and keeps testing whether that has risen. Refusals that come at
+/// random do not slow it down. Rate-limit headers, and a `retry-after` of more than a second, hold
+/// back every request. Retries wait their turn like first attempts.
 ///
 /// Clones are the same pacer. Setting a limit gives a new one, and leaves earlier clones as they
 /// were. A limit of 0 counts as 1.
@@ -74,14 +74,15 @@ impl Pacer {
     }
 
     /// Waits until a request may start. Dropping the future gives up its place, at no cost.
-    pub(super) async fn admit(&self, demand: Demand) -> Permit {
+    pub(super) async fn admit(&self, body_bytes: u64) -> Permit {
         let _first_in_line = self.0.queue.lock().await;
         loop {
             let wait = {
                 let (mut policy, now) = (self.policy(), self.now());
                 match policy.next_start() {
                     Some(due) if due <= now => {
-                        return Permit { pacer: self.clone(), ticket: policy.start(now, demand) };
+                        let ticket = policy.start(now, body_bytes);
+                        return Permit { pacer: self.clone(), ticket };
                     }
                     due => due.and_then(|due| Duration::try_from_secs_f64(due - now).ok()),
                 }
@@ -142,16 +143,12 @@ impl Permit {
         }
     }
 
-    /// The reply has begun, or the attempt has failed before that.
-    pub(crate) fn answered(&self, failure: Option<&Error>) {
-        match failure {
-            None => self.pacer.update(|policy| policy.accepted(self.ticket)),
-            Some(error) if matches!(error.kind(), ErrorKind::RateLimit | ErrorKind::Overloaded) => {
-                let (now, asked) = (self.pacer.now(), error.retry_after());
-                let asked = asked.map(|wait| wait.as_secs_f64());
-                self.pacer.update(|policy| policy.refused(now, self.ticket, asked));
-            }
-            Some(_) => {}
+    /// The attempt has failed before its reply began.
+    pub(crate) fn failed(&self, error: &Error) {
+        if matches!(error.kind(), ErrorKind::RateLimit | ErrorKind::Overloaded) {
+            let (now, asked) = (self.pacer.now(), error.retry_after());
+            let asked = asked.map(|wait| wait.as_secs_f64());
+            self.pacer.update(|policy| policy.refused(now, self.ticket, asked));
         }
     }
 

@@ -1,9 +1,9 @@
 //! When the next request may start: a pure function of events and time.
 //!
 //! Times are seconds since any fixed moment. For each request, call `next_start` until its time has
-//! come, then `start`; then `heard`, and `accepted` or `refused`, as the server answers; then `finish`.
+//! come, then `start`; then `heard`, `refused` or `used`, as the server answers; then `finish`.
 
-use super::search::{LONGEST_PAUSE, Search};
+use super::search::Search;
 
 #[derive(Debug, Default)]
 pub(super) struct Policy {
@@ -18,6 +18,8 @@ pub(super) struct Policy {
     /// The running mean of the replies' output tokens.
     mean_output: Option<f64>,
     allowance: Option<Allowance>,
+    /// When the last `retry-after` that holds for all requests is over.
+    held_until: f64,
 }
 
 impl Policy {
@@ -32,23 +34,22 @@ impl Policy {
         }
         let spent = self.allowance.filter(|allowance| self.started >= allowance.first_excess);
         let renewed = spent.map_or(0.0, |allowance| allowance.until);
-        Some(self.next_slot().max(self.tokens_due).max(self.search.paused_until()).max(renewed))
+        let told = self.next_slot().max(self.tokens_due).max(self.held_until).max(renewed);
+        Some(told.max(self.search.next_start(self.in_flight)))
     }
 
-    pub(super) fn start(&mut self, now: f64, demand: Demand) -> Ticket {
-        // Timers fire late. Counting from when a start was due keeps that from lowering the rate.
-        let from = |due: f64| if now - due <= TIMER_SLACK { due } else { now };
+    pub(super) fn start(&mut self, now: f64, body_bytes: u64) -> Ticket {
         let per_minute = self.limits.tokens_per_minute.map_or(f64::MAX, |limit| limit as f64);
         // The size of media says little about its tokens, so no guess costs more than a minute.
-        let tokens = (demand.body_bytes as f64 / BYTES_PER_TOKEN + self.mean_output.unwrap_or(0.0))
-            .min(per_minute);
-        self.tokens_due = from(self.tokens_due) + tokens * self.seconds_per_token();
-        self.last_slot = Some(from(self.next_slot()));
+        let tokens =
+            (body_bytes as f64 / BYTES_PER_TOKEN + self.mean_output.unwrap_or(0.0)).min(per_minute);
+        self.tokens_due = on_time(self.tokens_due, now) + tokens * self.seconds_per_token();
+        self.last_slot = Some(on_time(self.next_slot(), now));
 
-        let ticket = Ticket { serial: self.started, at: now, refusals: demand.refusals, tokens };
+        let ticket = Ticket { serial: self.started, at: now, tokens };
+        self.search.start(now, self.in_flight);
         self.started += 1;
         self.in_flight += 1;
-        self.search.started(now);
         ticket
     }
 
@@ -61,13 +62,14 @@ impl Policy {
         }
     }
 
-    pub(super) fn accepted(&mut self, ticket: Ticket) {
-        self.search.accepted(ticket);
-    }
-
     /// The server turned the request away, for its rate or for being overloaded.
     pub(super) fn refused(&mut self, now: f64, ticket: Ticket, retry_after: Option<f64>) {
-        self.search.refused(now, ticket, retry_after);
+        // Servers say "1" for any short wait, so that is left to the refused request alone.
+        let asked = retry_after.filter(|seconds| *seconds > 1.0);
+        if let Some(seconds) = asked {
+            self.held_until = self.held_until.max(now + seconds.min(LONGEST_PAUSE));
+        }
+        self.search.refused(now, ticket, self.in_flight - 1, asked.is_some());
         self.tokens_due -= ticket.tokens * self.seconds_per_token();
     }
 
@@ -86,7 +88,7 @@ impl Policy {
     fn next_slot(&self) -> f64 {
         let fixed =
             self.limits.requests_per_minute.map_or(0.0, |limit| 60.0 / f64::from(limit.max(1)));
-        self.last_slot.map_or(0.0, |last| last + fixed.max(self.search.gap()))
+        self.last_slot.map_or(0.0, |last| last + fixed)
     }
 
     fn seconds_per_token(&self) -> f64 {
@@ -102,21 +104,12 @@ pub(super) struct Limits {
     pub(super) in_flight: Option<usize>,
 }
 
-/// What is known of a request before it starts.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Demand {
-    pub(crate) body_bytes: u64,
-    /// How often it has been refused before.
-    pub(crate) refusals: u32,
-}
-
 /// A request that has started.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ticket {
     /// How many started before it.
     pub(super) serial: u64,
     pub(super) at: f64,
-    pub(super) refusals: u32,
     tokens: f64,
 }
 
@@ -128,5 +121,12 @@ struct Allowance {
     until: f64,
 }
 
+/// Timers fire late. Counting from when a start was due keeps that from lowering the rate.
+pub(super) fn on_time(due: f64, now: f64) -> f64 {
+    if (due..=due + TIMER_SLACK).contains(&now) { due } else { now }
+}
+
+/// The most seconds of any one wait, whatever a header says.
+pub(super) const LONGEST_PAUSE: f64 = 900.0;
 const TIMER_SLACK: f64 = 0.005;
 const BYTES_PER_TOKEN: f64 = 4.0;

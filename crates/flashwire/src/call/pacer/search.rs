@@ -1,256 +1,269 @@
-//! Finding a server's capacity from its refusals alone.
+//! Finding a server's limit from its refusals alone.
 //!
-//! Nothing is held back until the first refusal. A refusal pauses all requests, and cuts the rate
-//! to a little under what the server took since the one before: at both moments it had nothing to
-//! spare, so that is its capacity. The rate then climbs, slowly near the old one and ever faster
-//! beyond it, until the next refusal. The constants were chosen in the simulation.
+//! A refusal is overlooked as long as chance explains it. One that is believed is first blamed on
+//! the number of requests in flight, which is then held there. If refusals go on below that number,
+//! it is the rate: all requests pause until a probe gets through, and what the server took from one
+//! pause to the next sets the pace. Both limits are tested again and again, so no wrong one lasts.
 
 use std::collections::VecDeque;
 
-use super::policy::Ticket;
+use super::policy::{LONGEST_PAUSE, Ticket, on_time};
 
 #[derive(Debug, Default)]
 pub(super) struct Search {
     started: u64,
-    /// When the stretch's latest requests started, oldest first.
-    recent: VecDeque<f64>,
-    stretch: Stretch,
-    history: History,
-    /// A rate that the server has kept up. The climb back to it is quick.
-    proven: Option<f64>,
-    /// The first request since the last pause. Earlier ones were sent in ignorance of the pause,
-    /// so their refusals are not news.
-    probe: Option<u64>,
-    /// How many more refusals of requests that were refused before will be overlooked.
-    excuses: u32,
-    paused_until: f64,
-    /// The length of the last pause.
-    pause: f64,
-    /// The least gap to the next request. It shrinks with each, so that a server that still
-    /// refuses is found out by a few requests and not by a burst.
-    ramp: f64,
+    /// Requests before this one were sent before we last slowed down, so they bring no news.
+    first_news: u64,
+    /// The quickest that a refusal has come back, or a second if that is less.
+    round_trip: Option<f64>,
+    chance: Chance,
+    places: Places,
+    pace: Pace,
+    pause: Pause,
+    /// When the latest requests that were not refused started, oldest first.
+    starts: VecDeque<f64>,
+    /// How many of them have started since the last pause.
+    taken: usize,
 }
 
 impl Search {
-    /// The seconds from the last start to the next.
-    pub(super) fn gap(&self) -> f64 {
-        self.rate().recip().max(self.ramp)
+    pub(super) fn next_start(&self, in_flight: usize) -> f64 {
+        let Places { open, next_opening, changed_at, .. } = self.places;
+        let has_place = in_flight < open || self.started >= changed_at + TEST_EVERY;
+        let due = if self.pause.probe == Some(self.started) { 0.0 } else { self.due() };
+        due.max(self.pause.until).max(if has_place { 0.0 } else { next_opening })
     }
 
-    pub(super) fn paused_until(&self) -> f64 {
-        self.paused_until
-    }
-
-    pub(super) fn started(&mut self, now: f64) {
-        if self.started == 0 {
-            self.stretch.since = now;
+    pub(super) fn start(&mut self, now: f64, in_flight: usize) {
+        let is_probe = self.pause.probe == Some(self.started);
+        let idle = now - self.start_of_latest(1).unwrap_or(now).max(self.due());
+        if in_flight == 0 && !is_probe && idle > LONGEST_BACKOFF {
+            // A time with nothing to send must not pass for a low capacity.
+            *self = Self { started: self.started, ..Self::default() };
         }
+        // An answer can take minutes, so a request counts as taken once a refusal is overdue.
+        let overdue = 2.0 * self.round_trip.unwrap_or(0.0);
+        let places = &mut self.places;
+        if in_flight >= places.open {
+            (places.open, places.changed_at) = (in_flight + 1, self.started);
+            places.opened += 1.0;
+            places.next_opening = now + FIRST_OPENING.max(overdue) / places.opened.sqrt();
+        }
+        let at = if self.pace.batch == 1 { on_time(self.due(), now) } else { now };
+        if is_probe {
+            self.pause.taken += std::mem::take(&mut self.taken);
+            self.pace = self.measure(now).unwrap_or(self.pace);
+        }
+        if is_probe || self.pace.ends_batch(self.taken) {
+            self.pause.until = now + overdue;
+        }
+        if self.starts.len() == LARGEST_WINDOW {
+            self.starts.pop_front();
+        }
+        self.starts.push_back(at);
         self.started += 1;
-        self.ramp *= RAMP;
-        if self.recent.len() == RECENT {
-            self.recent.pop_front();
-        }
-        self.recent.push_back(now);
+        self.taken += 1;
     }
 
-    pub(super) fn accepted(&mut self, ticket: Ticket) {
-        self.excuses = EXCUSES;
-        if self.history.stretches > 0 && self.probe.is_some_and(|probe| ticket.serial >= probe) {
-            self.ramp = 0.0;
-        }
-    }
-
-    pub(super) fn refused(&mut self, now: f64, ticket: Ticket, retry_after: Option<f64>) {
-        self.stretch.refused += u64::from(ticket.serial >= self.stretch.first);
-        // Others get through, so this says more about the request than about the server. But near
-        // a known limit, any request can be unlucky twice.
-        let by_chance = u32::from(self.history.stretches > 1);
-        if ticket.refusals > by_chance && self.excuses > 0 {
-            self.excuses -= 1;
+    /// `others` are still in flight. `told_to_wait` is whether the server has asked for a pause.
+    pub(super) fn refused(&mut self, now: f64, ticket: Ticket, others: usize, told_to_wait: bool) {
+        self.round_trip = Some(self.round_trip.unwrap_or(1.0).min(now - ticket.at));
+        // Refusals come back at once, so this start is one of the latest.
+        self.starts.pop_back();
+        self.taken = self.taken.saturating_sub(1);
+        if ticket.serial < self.first_news {
             return;
         }
-        self.excuses = 0;
+        let later = (self.started - ticket.serial - 1) as usize;
+        // The earlier requests that are still under way are what the server was busy with.
+        let busy = others.saturating_sub(later);
+        let Places { open, cap, changed_at, .. } = self.places;
+        let at_cap = cap.filter(|(cap, _)| *cap == busy);
+        let at_batch = self.pace.ends_batch(self.taken.saturating_sub(later));
+        let is_paced = at_batch || self.start_of_latest(1).is_some_and(|last| last < self.due());
+        let is_test = is_paced || (at_cap.is_some() && ticket.serial <= changed_at + open as u64);
+        let is_probe = self.pause.probe == Some(ticket.serial);
+        let is_long = is_probe || told_to_wait;
+        if !is_long && self.chance.explains(ticket.serial, is_test) {
+            return;
+        }
 
-        let pause = match self.probe {
-            Some(probe) if ticket.serial < probe => None,
-            Some(probe) if ticket.serial == probe => {
-                Some((self.pause * BACKOFF).min(LONGEST_BACKOFF))
-            }
-            _ => {
-                if self.stretch.taken_before(ticket.serial + 1) >= FEWEST {
-                    self.cut(ticket);
-                }
-                Some(self.rate().recip().max(now - ticket.at).min(1.0))
-            }
+        self.first_news = self.started;
+        // Under a cap, a paced request is refused only when it takes the last place.
+        let may_be_cap = cap.is_none() && busy > 0 && !at_batch && (!is_paced || busy + 1 >= open);
+        let open = if is_probe || busy == 0 { open } else { busy };
+        self.places = Places { open, changed_at: self.started, ..Places::default() };
+        if !is_long && (at_cap.is_some() || may_be_cap) {
+            let first = if is_paced { LONGEST_BACKOFF } else { FIRST_OPENING };
+            let wait = at_cap.map_or(first, |(_, wait)| (wait * BACKOFF).min(LONGEST_PAUSE));
+            (self.places.cap, self.places.next_opening) = (Some((busy, wait)), now + wait);
+            return;
+        }
+
+        self.chance.excess = 0.0;
+        if !is_probe {
+            let between = self.pause.probe.map(|_| ticket.at - self.pause.last_refused);
+            self.pause = Pause { began: now, between, before: self.pace, ..Pause::default() };
+        }
+        let (until, probe) = (self.end_of_pause(now, ticket.at, later), Some(self.started));
+        self.pause = Pause { until, probe, last_refused: ticket.at, is_long, ..self.pause };
+    }
+
+    /// The pace starts just under the capacity, and climbs ever faster to test it.
+    fn due(&self) -> f64 {
+        let Pace { gap, batch, agreement } = self.pace;
+        let Some(earlier) = self.start_of_latest(batch) else { return 0.0 };
+        // The speed doubles in this many requests: a few if the pace is in doubt.
+        let stride = 4.0 + 2.0 * TEST_EVERY as f64 * agreement.powi(4);
+        let speed = 1.0 + ((self.taken - self.taken % batch) as f64 / stride).powi(3);
+        // A batch that comes only a little early is refused somewhere midway, which tells nothing.
+        let speed = if batch > 1 && speed * AGREEMENT < 1.0 { 1.0 } else { speed };
+        earlier + batch as f64 * gap * MARGIN / speed
+    }
+
+    /// The refused request was `sent` at that time, and `later` ones have followed it.
+    fn end_of_pause(&self, now: f64, sent: f64, later: usize) -> f64 {
+        let Pause { began, between, before, .. } = self.pause;
+        let taken = (self.pause.taken + self.taken).saturating_sub(later).max(1);
+        let one_gap = between.map_or(FIRST_PAUSE, |seconds| seconds / taken as f64);
+        // After many requests, probes are cheap beside the time that a late one would lose.
+        let seconds = self.start_of_latest(taken).map_or(f64::INFINITY, |first| now - first);
+        let affordable = seconds * (TEST_EVERY as f64 / taken as f64).max(0.1);
+        let backoff = affordable.min((now - began) * (BACKOFF - 1.0));
+        let end = now + if now > began { backoff } else { one_gap }.min(LONGEST_BACKOFF);
+
+        // If the server counts in windows, the one that is full opened with the last batch.
+        let batch = if before.batch > 1 { (taken - 1) % before.batch + 1 } else { taken };
+        let Some(opened) = self.start_of_latest(batch + later) else { return end };
+        // We may have measured its length, which a backoff can have made look longer.
+        let measured = if batch == before.batch { before.gap * batch as f64 } else { 0.0 };
+        let earliest = sent.max(opened + measured / BACKOFF);
+        // A window of a second may have opened midway, but it is over a second after the refusal.
+        let usual = WINDOWS.map(|seconds| opened + seconds * MARGIN);
+        let reopenings = usual.into_iter().chain((now > began).then_some(began + MARGIN));
+        reopenings.filter(|at| *at > earliest).fold(end.max(opened + measured), f64::min)
+    }
+
+    /// The pace that the server has kept up, if the pause ends `now`.
+    fn measure(&self, now: f64) -> Option<Pace> {
+        let Pause { between, before, is_long, taken, .. } = self.pause;
+        let taken = taken.min(self.starts.len());
+        let (seconds, idle) = (now - self.start_of_latest(taken)?, now - self.start_of_latest(1)?);
+        let (seconds, batch) = if before.ends_batch(taken) {
+            // If its usual wait was enough, the window has not grown.
+            (if is_long { seconds } else { seconds.min(before.gap * taken as f64) }, before.batch)
+        } else if is_long {
+            // A window has a usual length, or shows itself by a run and then a long wait.
+            let is_usual =
+                WINDOWS.iter().any(|it| (1.0..MARGIN * MARGIN).contains(&(seconds / it)));
+            (seconds, if is_usual || idle > seconds / 2.0 { taken } else { 1 })
+        } else {
+            // A bucket is empty at each refusal, but not at the end of a pause.
+            (between.unwrap_or(seconds), 1)
         };
-        let wait = retry_after.or(pause).unwrap_or(0.0).clamp(TICK, LONGEST_PAUSE);
-        self.paused_until = self.paused_until.max(now + wait);
-        if pause.is_some() {
-            // A server that says "at once" again and again is not believed for long.
-            let backoff = pause.filter(|_| wait <= TICK).unwrap_or(0.0);
-            self.paused_until = self.paused_until.max(now + backoff);
-            self.pause = wait.max(backoff);
-            self.stretch.longest_pause = self.stretch.longest_pause.max(self.pause);
-            self.ramp = self.pause.min(LONGEST_RAMP);
-            self.probe = Some(self.started);
+        let gap = (seconds / taken as f64).min(LONGEST_BACKOFF);
+        if before.agreement > AGREEMENT && before.gap < gap * AGREEMENT {
+            // An outage looks like this too, so a drop is believed only the second time.
+            return Some(Pace { agreement: AGREEMENT, ..before });
         }
+        let agreement = gap.min(before.gap) / gap.max(before.gap);
+        (gap > 0.0).then_some(Pace { gap, batch, agreement })
     }
 
-    /// Ends the stretch at the request that was refused, and begins the next.
-    fn cut(&mut self, ticket: Ticket) {
-        let taken = self.stretch.taken_before(ticket.serial + 1);
-        let seconds = (ticket.at - self.stretch.since).max(TICK);
-        // An idle time or an outage within the stretch must not pass for a low capacity.
-        let floor = self.recent_rate(2, |span| 2.0 * span + BURST);
-        let sending = self.recent_rate(16, |span| span.max(TICK));
-        let mut sample = (taken, seconds);
-        let estimate = match self.stretch.rate {
-            None => sending.min(floor * FIRST_GUESS),
-            Some(_) if taken >= LONG => sending.min(taken / seconds * OVERSHOOT),
-            Some(_) => {
-                // A long wait was the price of the stretch before.
-                if self.stretch.longest_pause >= LONG_PAUSE {
-                    sample = (taken + self.stretch.previous.0, seconds + self.stretch.previous.1);
-                }
-                sample.0 / sample.1
-            }
-        };
-        let capacity = estimate.max(floor).min(self.rate());
-        if taken >= LONG {
-            let sustained = (taken / (seconds + BURST)).max(floor);
-            self.proven = Some(sustained.max(self.proven.unwrap_or(0.0) * MEMORY));
-        }
-
-        let mut rate = Some((capacity * CUT).max(LONGEST_GAP.recip()));
-        if self.stretch.rate.is_none() {
-            self.history = History { since: ticket.at, ..History::default() };
-        } else if self.history.add(taken, ticket.at, capacity) == Verdict::Futile {
-            rate = None;
-        }
-        let (first, since, previous) = (ticket.serial, ticket.at, sample);
-        self.stretch = Stretch { rate, first, since, refused: 1, longest_pause: 0.0, previous };
-        self.recent.retain(|at| *at >= since);
-    }
-
-    /// Requests a second.
-    fn rate(&self) -> f64 {
-        let Some(base) = self.stretch.rate else { return f64::INFINITY };
-        let grown = |strides: f64| base * (0.1 * strides.max(0.0).powi(3)).exp();
-        let taken = self.stretch.taken_before(self.started);
-        let proven = self.proven.map_or(f64::INFINITY, |rate| rate * RECOVERY);
-        let recovering = grown((taken - LONG) / QUICK_STRIDE).min(proven);
-
-        // The next refusal should cost a small part of the stretch, in requests and in time.
-        let by_requests = taken / (STRIDE * (2 + self.stretch.refused) as f64);
-        let since_pause = self.recent.back().map_or(0.0, |last| last - self.paused_until);
-        let by_time = since_pause / (STRIDE_IN_PAUSES * self.pause.clamp(TICK, 2.0));
-        grown(by_requests.min(by_time)).max(recovering)
-    }
-
-    /// The highest rate of the latest starts, counting `least` or more of them in `seconds(span)`.
-    fn recent_rate(&self, least: usize, seconds: fn(f64) -> f64) -> f64 {
-        let last = self.recent.back().copied().unwrap_or(0.0);
-        let too_few = least.min(self.recent.len()).saturating_sub(1);
-        let starts = (1..).zip(self.recent.iter().rev()).skip(too_few);
-        starts.map(|(count, at)| f64::from(count) / seconds(last - at)).fold(0.0, f64::max)
+    fn start_of_latest(&self, count: usize) -> Option<f64> {
+        self.starts.get(self.starts.len().checked_sub(count)?).copied()
     }
 }
 
-/// The requests from one cut to the next.
+/// Tells refusals that come at random from those that mean something.
 #[derive(Debug, Default)]
-struct Stretch {
-    /// The rate that it began with, if it has a limit.
-    rate: Option<f64>,
-    first: u64,
-    since: f64,
-    refused: u64,
-    longest_pause: f64,
-    /// The requests that were taken in the stretch before, and its seconds.
-    previous: (f64, f64),
+struct Chance {
+    /// The runs of refusals in about the last hundred requests.
+    runs: f64,
+    /// By how many the latest refusals exceed a generous allowance for that.
+    excess: f64,
+    /// The request after the last one that was refused.
+    next: u64,
 }
 
-impl Stretch {
-    fn taken_before(&self, serial: u64) -> f64 {
-        serial.saturating_sub(self.first + self.refused) as f64
+impl Chance {
+    /// The commoner refusals have been, the more it takes. One may do if it tested a known limit.
+    fn explains(&mut self, serial: u64, is_test: bool) -> bool {
+        let hundreds = (serial + 1).saturating_sub(self.next) as f64 / 100.0;
+        self.runs = if self.next == 0 { SURPLUS } else { self.runs } * (-hundreds).exp();
+        self.excess = (self.excess - hundreds * (10.0 + 1.5 * self.runs)).max(0.0) + 1.0;
+        let is_usual = self.excess < 0.4 * self.runs + if is_test { 0.0 } else { SURPLUS };
+        self.runs = (self.runs + f64::from(serial > self.next)).min(MOST_RUNS);
+        self.next = self.next.max(serial + 1);
+        is_usual
     }
 }
 
-/// What the server has taken since the first cut.
-#[derive(Debug, Default)]
-struct History {
-    stretches: u64,
-    taken: f64,
-    since: f64,
-    /// The highest that the mean rate has been.
-    best: f64,
-    /// The stretches in a row that ended far below that.
-    poor: u32,
+/// Places for requests in flight. They open one by one, so that few requests run into a limit.
+#[derive(Clone, Copy, Debug, Default)]
+struct Places {
+    open: usize,
+    /// The request at which that last changed. A wait ends at the latest [`TEST_EVERY`] after it.
+    changed_at: u64,
+    /// How many have opened since we last slowed down.
+    opened: f64,
+    next_opening: f64,
+    /// The number in flight at which the server refuses, and the last wait for one more place.
+    cap: Option<(usize, f64)>,
 }
 
-impl History {
-    fn add(&mut self, taken: f64, now: f64, capacity: f64) -> Verdict {
-        self.stretches += 1;
-        self.taken += taken;
-        if self.stretches >= 4 {
-            self.best = self.best.max(self.taken / (now - self.since).max(TICK));
-        }
-        self.poor = if capacity < self.best * POOR { self.poor + 1 } else { 0 };
-        if self.poor == 3 { Verdict::Futile } else { Verdict::Plausible }
+/// At most `batch` requests in any `batch` gaps.
+#[derive(Clone, Copy, Debug, Default)]
+struct Pace {
+    gap: f64,
+    /// 1 for a bucket, the whole quota for a window, and 0 for no limit.
+    batch: usize,
+    /// The ratio between this measurement and the one before, from 0 to 1.
+    agreement: f64,
+}
+
+impl Pace {
+    fn ends_batch(self, taken: usize) -> bool {
+        self.batch > 1 && taken.is_multiple_of(self.batch)
     }
 }
 
-#[derive(PartialEq)]
-enum Verdict {
-    Plausible,
-    /// Refusals go on at far less than the server has been taking. Either they are not about the
-    /// rate, and cutting would never end, or the limit has changed. The search starts afresh.
-    Futile,
+/// The latest pause, which goes on for as long as its probes are refused.
+#[derive(Clone, Copy, Debug, Default)]
+struct Pause {
+    began: f64,
+    until: f64,
+    /// The first request after it.
+    probe: Option<u64>,
+    /// When the last request that was refused had been sent.
+    last_refused: f64,
+    /// The first wait was not enough, or the server asked for more.
+    is_long: bool,
+    /// Since the pause before: the pace, the requests taken, and the seconds between the refusals.
+    before: Pace,
+    taken: usize,
+    between: Option<f64>,
 }
 
-/// The shortest time that is told apart.
-const TICK: f64 = 0.001;
+/// More refusals in a row than this are no chance, unless they have been common.
+const SURPLUS: f64 = 2.0;
+/// More runs of refusals than this in a hundred requests are a limit's work, however they look.
+const MOST_RUNS: f64 = 18.0;
+/// The requests between two tests of a limit. A test costs one to three refusals.
+const TEST_EVERY: u64 = 160;
+/// The seconds until a second place opens. They open ever faster: 8 in 0.16 s, and 64 in 0.6 s.
+const FIRST_OPENING: f64 = 0.04;
+/// The seconds of the first pause: time for a bucket to refill by enough to be measured.
+const FIRST_PAUSE: f64 = 0.1;
+/// How much longer a wait gets with each test that is refused.
+const BACKOFF: f64 = 2.5;
+/// The most seconds between two probes, and the gap at the slowest pace.
+const LONGEST_BACKOFF: f64 = 10.0;
+/// The seconds in which servers count. A probe is sent when each would be over.
+const WINDOWS: [f64; 5] = [1.0, 2.0, 5.0, 10.0, 60.0];
+/// Requests do not all take equally long to arrive, so the pace leaves this much room.
+const MARGIN: f64 = 1.015;
+/// Two measurements agree if their ratio is above this.
+const AGREEMENT: f64 = 0.8;
 /// How many starts are remembered.
-const RECENT: usize = 256;
-/// The seconds' worth of requests that a server is assumed to take at once.
-const BURST: f64 = 0.5;
-/// The fewest requests that a rate is measured by.
-const FEWEST: f64 = 2.0;
-/// The seconds from which a pause suggests that the server counts in windows.
-const LONG_PAUSE: f64 = 0.2;
-/// The requests from which a stretch counts as long.
-const LONG: f64 = 16.0;
-
-/// The share of the estimated capacity that a stretch begins with.
-const CUT: f64 = 0.95;
-/// How far the first estimate may be above the lowest that is plausible.
-const FIRST_GUESS: f64 = 10.0;
-/// How far the estimate may be above a long stretch's mean, which was mostly spent below capacity.
-const OVERSHOOT: f64 = 1.5;
-/// The share of the best mean rate below which an estimate is poor.
-const POOR: f64 = 0.7;
-
-/// The requests, for each refusal, in which the rate climbs by its first tenth.
-const STRIDE: f64 = 120.0;
-/// The same, in lengths of the last pause.
-const STRIDE_IN_PAUSES: f64 = 20.0;
-/// The same, in requests, on the way back to the proven rate.
-const QUICK_STRIDE: f64 = 6.0;
-/// The share of the proven rate at which that climb ends.
-const RECOVERY: f64 = 0.9;
-/// The share of the proven rate that outlasts a slower stretch.
-const MEMORY: f64 = 0.6;
-
-/// The repeated refusals that one acceptance outweighs.
-const EXCUSES: u32 = 8;
-/// How much longer the pause gets when the first request after it is refused.
-const BACKOFF: f64 = 3.0;
-/// The share of the ramp's gap that is left after each request.
-const RAMP: f64 = 0.75;
-/// The longest gap that a ramp begins with.
-const LONGEST_RAMP: f64 = 0.2;
-/// The gap at the lowest rate that a cut can set.
-const LONGEST_GAP: f64 = 30.0;
-/// The longest pause that the server has not asked for.
-const LONGEST_BACKOFF: f64 = 12.0;
-/// The longest that a header can hold back every request.
-pub(super) const LONGEST_PAUSE: f64 = 900.0;
+const LARGEST_WINDOW: usize = 1 << 14;

@@ -3,30 +3,28 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::policy::{Demand, Limits, Policy, Ticket};
+use super::policy::{Limits, Policy, Ticket};
 
 #[test]
 fn an_unknown_limit_is_used_to_nine_tenths_with_few_refusals() {
     use Limiter::{Bucket, FixedWindow, SlidingWindow};
 
     // Requests a second, and the job: slow replies from far away, down to a mock on loopback.
-    let jobs = [
-        (1.0, Job { round_trip: 0.2, reply: 20.0, ..Job::new(6000, 64) }),
-        (50.0, Job { round_trip: 0.05, reply: 0.3, ..Job::new(20_000, 64) }),
+    let long_jobs = [
+        (0.5, Job { round_trip: 0.1, reply: 60.0, ..Job::new(3000, 64) }),
+        (50.0, Job { round_trip: 0.02, reply: 0.3, ..Job::new(20_000, 64) }),
     ];
-    let short_jobs =
-        [(20.0, Job::new(400, 8)), (50.0, Job::new(1000, 32)), (500.0, Job::new(10_000, 64))];
-    let any = [
-        Bucket(0.1),
-        Bucket(1.0),
-        Bucket(60.0),
-        FixedWindow(1.0),
-        FixedWindow(60.0),
-        SlidingWindow(1.0),
+    let short_jobs = [
+        (50.0, Job::new(1000, 8)),
+        (200.0, Job { reply: 0.1, ..Job::new(4000, 64) }),
+        (2000.0, Job::new(40_000, 64)),
     ];
-    let cases = any.iter().flat_map(|limiter| jobs.map(|job| (*limiter, job)));
-    let hints: [fn(f64) -> Option<f64>; 3] = [|_| None, Some, |wait| Some(wait.ceil())];
-    for (limiter, (rate, job)) in cases.chain(short_jobs.map(|job| (Bucket(1.0), job))) {
+    let long = [Bucket(10.0), Bucket(60.0), FixedWindow(60.0), SlidingWindow(60.0)];
+    let short = [Bucket(0.2), Bucket(1.0), FixedWindow(1.0), SlidingWindow(1.0)];
+    let long = long.into_iter().flat_map(|limiter| long_jobs.map(|job| (limiter, job)));
+    let short = short.into_iter().flat_map(|limiter| short_jobs.map(|job| (limiter, job)));
+    let hints: [fn(f64) -> Option<f64>; 3] = [|_| None, |_| Some(1.0), |wait| Some(wait.ceil())];
+    for (limiter, (rate, job)) in long.chain(short) {
         for (index, hint) in hints.iter().enumerate() {
             let mut wait = limiter.at(rate);
             let run = job.run(|now, _| Answer { refusal: wait(now).map(hint), headers: None });
@@ -36,6 +34,24 @@ fn an_unknown_limit_is_used_to_nine_tenths_with_few_refusals() {
                 "{limiter:?} at {rate}, hint {index}: {used}, {refused}"
             );
         }
+    }
+}
+
+#[test]
+fn a_window_is_used_as_soon_as_it_opens() {
+    let mut wait = Limiter::FixedWindow(60.0).at(10.0);
+    let run = Job::new(2400, 8).run(|now, _| Answer::taken_if(wait(now).is_none(), None));
+    assert!(run.seconds() < 190.0, "{}", run.seconds());
+}
+
+#[test]
+fn a_job_may_begin_anywhere_in_a_window() {
+    for tenths in 0..10 {
+        let (mut wait, phase) = (Limiter::FixedWindow(1.0).at(50.0), f64::from(tenths) / 10.0);
+        let job = Job { reply: 0.1, ..Job::new(1500, 64) };
+        let run = job.run(|now, _| Answer::taken_if(wait(now + phase).is_none(), None));
+        let (used, refused) = (run.rate(0.0, run.seconds()) / 50.0, run.refused_share());
+        assert!(used >= 0.9 && refused < 0.05, "{phase}: {used}, {refused}");
     }
 }
 
@@ -76,23 +92,33 @@ fn a_few_refusals_cost_a_few_seconds() {
 }
 
 #[test]
-fn refusals_that_have_nothing_to_do_with_the_rate_do_not_drive_it_to_zero() {
-    for share in [0.01, 0.1, 0.3] {
-        let mut random = fastrand::Rng::with_seed(1);
-        let job = Job { round_trip: 0.1, reply: 10.0, ..Job::new(5000, 16) };
-        let unhindered = job.run(|_, _| Answer::default()).seconds();
-        let run = job.run(|_, _| Answer::taken_if(random.f64() > share, None));
-        assert!(run.seconds() < 4.0 * unhindered, "{share}: {}", run.seconds() / unhindered);
+fn refusals_that_come_at_random_do_not_slow_it() {
+    for (reply, concurrency) in [(0.01, 8), (0.1, 64), (60.0, 8)] {
+        let job = Job { reply, ..Job::new(20_000, concurrency) };
+        let unhindered = job.run(|_, _| Answer::default());
+        let (half, possible) =
+            (unhindered.seconds() / 2.0, unhindered.rate(0.0, unhindered.seconds()));
+        for (seed, share) in (0..).zip([0.01, 0.03, 0.1, 0.1, 0.1, 0.2]) {
+            let (mut random, hint) = (fastrand::Rng::with_seed(seed), (seed == 3).then_some(1.0));
+            let run = job.run(|_, _| Answer::taken_if(random.f64() > share, hint));
+            let used = run.rate(0.0, half) / possible;
+            assert!(used > 0.8, "{job:?}, {share}: {used}");
+        }
     }
 }
 
 #[test]
-fn a_limit_on_replies_under_way_is_found_too() {
-    let job = Job { round_trip: 0.1, reply: 10.0, ..Job::new(5000, 60) };
-    let run = job.run(|_, replying| Answer::taken_if(replying < 20, None));
-    // Spacing alone cannot fill every place, since replies end at random times.
-    let (used, refused) = (run.rate(0.0, run.seconds()) / 2.0, run.refused_share());
-    assert!(used > 0.6 && refused < 0.12, "{used}, {refused}");
+fn a_cap_on_concurrency_is_filled_and_followed() {
+    for (reply, before, after) in [(0.1, 4, 4), (60.0, 20, 20), (1.0, 5, 20), (1.0, 20, 5)] {
+        let cap = |now| if now < 200.0 * reply { before } else { after };
+        let job = Job { reply, ..Job::new(10_000, 64) };
+        let run = job.run(|now, replying| Answer::taken_if(replying < cap(now), None));
+        for (from, to) in [(0.0, 200.0 * reply), (200.0 * reply, 400.0 * reply)] {
+            let used = run.rate(from, to) * reply / cap(from) as f64;
+            assert!(used > 0.9, "{before} then {after}, from {from}: {used}");
+        }
+        assert!(run.refused_share() < 0.05, "{before} then {after}: {}", run.refused_share());
+    }
 }
 
 #[test]
@@ -130,13 +156,13 @@ fn set_limits_are_kept_and_reached() {
         (Limits { requests_per_minute: Some(180_000), ..limits }, 3000.0),
         (Limits { tokens_per_minute: Some(600_000), ..limits }, 10.0),
     ] {
-        let run = Job { limits, ..Job::new(3000, 64) }.run(|_, _| Answer::default());
-        let share = run.rate(0.0, run.seconds()) / rate;
+        let run = Job { limits, ..Job::new(9000, 64) }.run(|_, _| Answer::default());
+        let share = run.rate(1.0, run.seconds()) / rate;
         assert!((0.99..1.01).contains(&share), "{limits:?}: {share}");
     }
 
     let mut most = 0;
-    Job::new(100, 7).run(|_, replying| {
+    Job::new(1000, 7).run(|_, replying| {
         most = most.max(replying + 1);
         Answer::default()
     });
@@ -148,8 +174,26 @@ fn an_idle_time_earns_no_burst() {
     let mut policy = Policy::default();
     policy.limits.requests_per_minute = Some(30);
     for now in [0.0, 1000.0] {
-        policy.start(now, Demand::default());
+        policy.start(now, 0);
         assert_eq!(policy.next_start(), Some(now + 2.0));
+    }
+}
+
+#[test]
+fn an_idle_time_does_not_pass_for_a_low_capacity() {
+    let mut policy = Policy::default();
+    for began in [0.0, 3600.0] {
+        let (mut wait, mut now, mut taken) = (Limiter::Bucket(1.0).at(10.0), began, 0);
+        while taken < 30 {
+            now = policy.next_start().unwrap().max(now + 0.001);
+            let ticket = policy.start(now, 0);
+            match wait(now) {
+                Some(_) => policy.refused(now, ticket, None),
+                None => taken += 1,
+            }
+            policy.finish();
+        }
+        assert!(now - began < 3.0, "{}", now - began);
     }
 }
 
@@ -172,8 +216,7 @@ impl Job {
 
     /// Sends until every item is taken. The server gets the time and the number of replies under way.
     fn run(self, mut server: impl FnMut(f64, usize) -> Answer) -> Run {
-        let mut policy = Policy::default();
-        policy.limits = self.limits;
+        let mut policy = Policy::new(self.limits);
         let mut random = fastrand::Rng::with_seed(7);
         let mut run = Run::default();
         let mut attempts: Vec<(Ticket, Answer, u32)> = Vec::new();
@@ -197,7 +240,7 @@ impl Job {
                 }
                 let next = if just_refused { waiting.pop_back() } else { waiting.pop_front() };
                 let refusals = next.unwrap();
-                let ticket = policy.start(seconds, Demand { body_bytes: 400, refusals });
+                let ticket = policy.start(seconds, 400);
                 attempts.push((ticket, answer, refusals));
                 continue;
             }
@@ -216,15 +259,14 @@ impl Job {
                     if let Some((remaining, reset)) = answer.headers {
                         policy.heard(seconds, ticket, remaining, reset - seconds);
                     }
-                    policy.accepted(ticket);
                 }
                 (Event::Answered, Some(retry_after)) => {
                     policy.refused(seconds, ticket, retry_after);
                     policy.finish();
                     run.refused += 1;
                     just_refused = true;
-                    let wait =
-                        retry_after.unwrap_or(0.0).max(0.05 * f64::from(1 << refusals.min(10)));
+                    let wait = retry_after.filter(|wait| *wait > 0.0);
+                    let wait = wait.unwrap_or(0.5 * f64::from(1 << refusals.min(4)));
                     events.push(Reverse((now + micros(wait), Event::Rested, index)));
                 }
                 (Event::Rested, _) => waiting.push_front(refusals + 1),

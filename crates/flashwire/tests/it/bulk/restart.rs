@@ -58,7 +58,9 @@ async fn an_item_that_was_only_refused_as_too_fast_has_not_failed() {
 
 #[tokio::test]
 async fn a_stop_writes_what_is_in_flight() {
-    let (files, mock) = (Files::of_prompts(&["a", "b", "c", "d", "e"]), echo());
+    // Slow enough for the pacer to open all three places first.
+    let slow = Mock::builder().respond(|it| Reply::text(it.prompt()).delay(Duration::from_secs(1)));
+    let (files, mock) = (Files::of_prompts(&["a", "b", "c", "d", "e"]), slow.start().unwrap());
     let bulk = bulk(&mock).concurrency(3);
     let job = files.job(&bulk).on_progress(move |progress| {
         if progress.written == 1 {
