@@ -147,12 +147,13 @@ fn from_outside<'a>(cargo: &'a mut Command, folder: &Path) -> &'a mut Command {
 }
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LIBRARIES: [&str; 6] = [
+const LIBRARIES: [&str; 7] = [
     "flashwire-json",
     "flashwire-protocol",
     "flashwire-decode",
     "flashwire-transport",
     "flashwire",
+    "flashwire-mcp",
     "flashwire-mock",
 ];
 

@@ -1,6 +1,8 @@
 //! Flashwire against programs that others wrote.
 
 mod delivery;
+mod languages;
+mod mcp;
 mod proxies;
 mod sdk;
 mod servers;
@@ -27,7 +29,9 @@ pub(crate) async fn run() -> Result<()> {
     delivery::a_backend_that_dies_is_asked_once(&servers, &mock).await?;
     delivery::a_crowd_has_no_stream_refused(&servers).await?;
     delivery::a_server_that_closes_fails_no_request(&servers, closing).await?;
-    sdk::check(&mock).await
+    languages::set_up()?;
+    sdk::check(&mock).await?;
+    mcp::check().await
 }
 
 fn request(prompt: &str) -> Request {

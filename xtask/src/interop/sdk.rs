@@ -6,23 +6,12 @@ use flashwire::{Client, Message};
 use flashwire_mock::Mock;
 use serde_json::json;
 
+use super::languages::python;
 use super::{KEY, request};
-use crate::shell::{Run, command, root};
+use crate::shell::Run;
 
 pub(super) async fn check(mock: &Mock) -> Result<()> {
     const SCRIPT: &str = "xtask/interop/official_sdk.py";
-
-    command("python3", "-m venv target/venv").run()?;
-    let python = |words: &str| command(root().join("target/venv/bin/python"), words);
-    python("-m pip install --quiet --disable-pip-version-check -r xtask/interop/requirements.txt")
-        .run()?;
-    for tool in [
-        "ruff check --no-cache",
-        "ruff format --check --no-cache",
-        "mypy --strict --cache-dir target/mypy",
-    ] {
-        python(&format!("-m {tool} {SCRIPT}")).run()?;
-    }
 
     let client = Client::builder().base_url(mock.url()).key(KEY).build()?;
     let schema =

@@ -108,7 +108,7 @@ impl Log {
         };
         let count = self.events.entry(name).or_default();
         *count += 1;
-        if name == "calls" && (*count == 1 || *count % (STEPS / 4) == 0) {
+        if name == "calls" && (*count == 1 || count.is_multiple_of(STEPS / 4)) {
             let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
             let memory = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
             self.marks.push((Instant::now(), memory.unwrap_or("unknown").trim().to_owned()));
