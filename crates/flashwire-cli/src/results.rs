@@ -6,7 +6,7 @@ use flashwire::Prices;
 use flashwire::bulk::Report;
 
 use crate::bulk::{report, summary};
-use crate::output::{Exit, Result, Stdout, say};
+use crate::output::{Exit, Result, Stdout, note, say};
 use crate::settings::prices;
 
 #[derive(Args)]
@@ -20,7 +20,7 @@ pub(crate) struct Results {
     /// The job's input: adds each row's own columns, and keeps its order
     #[arg(long, value_name = "IN")]
     input: Option<PathBuf>,
-    /// The input's column of ids, if the job was given one
+    /// The input's column of ids, if it is not the one that the job used
     #[arg(long, value_name = "COLUMN", requires = "input")]
     id: Option<String>,
     /// Print CSV instead of JSON lines
@@ -53,7 +53,12 @@ impl Results {
             write(&mut BufWriter::with_capacity(64 * 1024, io::stdout().lock()))
         };
         match written {
-            Ok(progress) => say(summary(&progress, self.prices.as_ref())),
+            Ok(progress) => {
+                if progress.scripted {
+                    note("these answers were scripted by a local mock, and no model was asked");
+                }
+                say(summary(&progress, self.prices.as_ref()));
+            }
             Err(error) if error.io_kind() == Some(io::ErrorKind::BrokenPipe) => {
                 return Err(Exit::ReaderLeft);
             }

@@ -175,6 +175,6 @@ pub(crate) fn report(error: &JobError, out: &mut Stdout) -> Exit {
             note(format_args!("{count} results could not be written, and will be sent again"))
         }
     }
-    note("once there is room, run the same command to go on");
+    note("once OUT can be written, run the same command to go on");
     Exit::Reported
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use flashwire::bulk::{Bulk, Progress};
-use flashwire::{Error, Prices, Usage};
+use flashwire::{Error, Prices};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use tokio::time::sleep;
 
@@ -116,6 +116,9 @@ impl View {
             tokens(&progress.usage),
             began.elapsed().as_secs_f64(),
         ));
+        if progress.total == 0 {
+            note("the input has no rows");
+        }
         if let Some(trouble) = self.bulk.trouble().filter(|_| progress.left() > 0) {
             note(format_args!("at its end the job was {trouble}"));
         }
@@ -131,14 +134,15 @@ pub(crate) fn summary(progress: &Progress, prices: Option<&Prices>) -> String {
     let [answered, total, unanswered, failed, left] =
         [progress.answered, progress.total, progress.unanswered, progress.failed, progress.left()]
             .map(HumanCount);
-    let (tokens, cost) = (tokens(&progress.total_usage), cost(&progress.total_usage, prices));
+    let (tokens, cost) = (tokens(&progress.total_usage), cost(progress, prices));
     format!(
         "{answered} of {total} answered, {unanswered} unanswered, {failed} failed, {left} left; {tokens}{cost}"
     )
 }
 
-fn cost(usage: &Usage, prices: Option<&Prices>) -> String {
-    let Some(prices) = prices else { return String::new() };
+fn cost(progress: &Progress, prices: Option<&Prices>) -> String {
+    let Some(prices) = prices.filter(|_| !progress.scripted) else { return String::new() };
+    let usage = &progress.total_usage;
     let (cost, bound) = (prices.cost(usage), if usage.is_final() { "" } else { "at least " });
     format!(", cost {bound}{cost:.*}", if cost < 1.0 { 4 } else { 2 })
 }
@@ -161,7 +165,7 @@ impl State {
             progress.total,
             progress.failed + progress.unanswered,
             HumanCount(progress.total_usage.total_tokens()),
-            cost(&progress.total_usage, prices),
+            cost(progress, prices),
             rate * 60.0,
             time_left.map_or_else(|_| "?".to_owned(), |time| format!("{:#}", HumanDuration(time))),
         )

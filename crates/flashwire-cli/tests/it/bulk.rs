@@ -154,6 +154,24 @@ fn a_full_disk_stops_the_job_and_nothing_is_paid_for_twice() {
     job.assert_answered();
 }
 
+#[cfg(unix)]
+#[test]
+fn connections_leave_a_descriptor_for_each_image() {
+    const CLOSE_INHERITED: &str = "exec 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-";
+
+    for limit in [15, 40] {
+        let (job, mock) = (Job::of(20), echo(Duration::from_millis(5)));
+        fs::write(job.folder.path().join("a.png"), b"\x89PNG\r\n\x1a\n1").unwrap();
+        let (mut shell, script) = (
+            Command::new("/bin/sh"),
+            format!(r#"{CLOSE_INHERITED}; ulimit -n {limit} && exec "$@""#),
+        );
+        shell.env_clear().args(["-c", &script, "sh", env!("CARGO_BIN_EXE_flashwire")]);
+        let output = job.with_arguments(shell, &mock).args(["--image", "a.png"]).output().unwrap();
+        assert!(output.status.success(), "{limit}: {}", stderr(&output));
+    }
+}
+
 const CONCURRENCY: usize = 4;
 
 /// A folder with the files `in` and `out`. Each item's prompt is its id.

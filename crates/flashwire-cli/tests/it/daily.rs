@@ -111,6 +111,17 @@ fn a_table_goes_to_a_table_of_answers_in_two_commands() {
 }
 
 #[test]
+fn scripted_answers_and_an_empty_input_are_noted() {
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("out");
+    let out = out.to_str().unwrap();
+    assert!(run(&["bulk", "-", out, "--offline"], "").stderr.contains("the input has no rows"));
+    assert_eq!(run(&["bulk", "-", out, "--offline"], "prompt\nHi").code, 0);
+    let ran = run(&["results", out, "--prices", "1,1"], "");
+    assert!(ran.stderr.contains("scripted") && !ran.stderr.contains("cost"), "{ran:?}");
+}
+
+#[test]
 fn a_capture_with_headers_is_named_as_one() {
     let ran =
         run(&["decode", "-"], "HTTP/2 200\r\ncontent-type: text/event-stream\r\n\r\ndata: {}");

@@ -19,6 +19,8 @@ pub struct Progress {
     pub usage: Usage,
     /// The tokens of all runs.
     pub total_usage: Usage,
+    /// Whether the results are a mock's, and so cost nothing.
+    pub scripted: bool,
 }
 
 impl Progress {

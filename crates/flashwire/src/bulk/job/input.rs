@@ -6,7 +6,7 @@ use super::item::{Item, ItemReader};
 use super::plan::{Entry, State};
 use crate::bulk::JobError;
 use crate::bulk::error::Problems;
-use crate::bulk::store::fingerprint;
+use crate::bulk::store::{Label, fingerprint};
 use crate::bulk::table::Table;
 
 pub(super) struct Input {
@@ -66,9 +66,18 @@ impl Input {
                 Ok(item)
             }
             Ok(_) => Err(self.changed()),
-            Err(problem) => {
-                Err(self.changed().and(JobError::at(self.table.path(), entry.place.line, problem)))
+            Err(problem) if self.table.is_unchanged() => {
+                Err(JobError::at(self.table.path(), entry.place.line, problem))
             }
+            Err(_) => Err(self.changed()),
+        }
+    }
+
+    pub(super) fn label(&self, entry: &Entry, item: &Item) -> Label {
+        Label {
+            id: item.id.clone(),
+            fingerprint: entry.fingerprint,
+            source: self.reader.source(item),
         }
     }
 
@@ -84,9 +93,9 @@ impl Input {
         }
     }
 
-    /// Fails if rows have been added, which the job would otherwise pass over in silence.
+    /// Fails if rows may have been added or edited, which the job would otherwise pass over in silence.
     pub(super) fn finish(self) -> Result<(), JobError> {
-        if self.table.has_same_length()? { Ok(()) } else { Err(self.changed()) }
+        if self.table.is_unchanged() { Ok(()) } else { Err(self.changed()) }
     }
 
     fn changed(&self) -> JobError {

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::Read;
 
 use super::template::Template;
-use crate::bulk::store::fingerprint;
+use crate::bulk::store::{Source, fingerprint};
 use crate::bulk::table::{Cell, Row, is_same_name};
 use crate::protocol::{Content, Extra, Json};
 use crate::{Attachment, Block, Client, Request};
@@ -73,8 +73,21 @@ impl ItemReader {
 
     /// The columns that the recipe names.
     pub(super) fn columns(&self) -> impl Iterator<Item = &str> {
+        self.template_columns().chain(self.recipe.id_column.as_deref())
+    }
+
+    fn template_columns(&self) -> impl Iterator<Item = &str> {
         let templates = self.prompt.iter().chain(self.media.iter().map(|(template, _)| template));
-        templates.flat_map(Template::columns).chain(self.recipe.id_column.as_deref())
+        templates.flat_map(Template::columns)
+    }
+
+    pub(super) fn source(&self, Item { row, .. }: &Item) -> Source {
+        let is_used = |name: &&str| {
+            !self.has_prompt() && row.get(name).is_ok_and(|cell| !cell.is_none_or(is_absent))
+        };
+        let columns = ["prompt", "params"].into_iter().filter(is_used);
+        let columns = columns.chain(self.template_columns()).map(str::to_owned).collect();
+        Source::new(row, self.recipe.id_column.clone(), columns)
     }
 
     pub(super) fn has_prompt(&self) -> bool {
@@ -122,6 +135,9 @@ impl ItemReader {
 
     fn request(&self, row: &Row) -> Result<Request, Box<dyn StdError>> {
         let prompt = match &self.prompt {
+            Some(template) if self.media.is_empty() && template.is_left_blank(row) => {
+                return Err("every cell that the prompt takes is empty".into());
+            }
             Some(template) => template.fill(row)?,
             None => {
                 self.refuse_own_settings(row)?;
@@ -158,7 +174,14 @@ impl ItemReader {
             members.overlay(&Extra::from_json(&text).map_err(wrong)?);
             text = members.to_json().into();
         }
-        Ok(Request::from_json(&text).map_err(wrong)?)
+        let mut request = Request::from_json(&text).map_err(wrong)?;
+        // The effort is a setting of its own, though it shares `output_config` with others.
+        if let (Some(own), Some(shared)) =
+            (&mut request.output_config, &self.recipe.settings.output_config)
+        {
+            own.effort = own.effort.take().or_else(|| shared.effort.clone());
+        }
+        Ok(request)
     }
 
     /// A `system` beside a `prompt` would otherwise be lost unnoticed.

@@ -5,10 +5,11 @@ mod item;
 mod plan;
 mod template;
 
-use std::fmt;
+use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::{fmt, iter};
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
@@ -176,8 +177,8 @@ impl Job {
     ///
     /// # Errors
     ///
-    /// Fails before anything is sent if a row is wrong, an id is repeated, an answered request has
-    /// changed, or the output is not a job's or is in use. Fails later, once the requests in flight
+    /// Fails before anything is sent if a row is wrong, an id is repeated, an answered request or
+    /// the ids have changed, or the output is not a job's or is in use. Fails later, once the requests in flight
     /// have finished, if the output cannot be written or the input changes. An item's own failure
     /// is not an error: [`Progress::is_complete`] says whether there was none.
     pub async fn run(self) -> Result<Progress, JobError> {
@@ -208,13 +209,15 @@ impl Job {
             return Ok(progress);
         }
 
+        // Idle connections keep their descriptors, so a job that ran out could open no file. It
+        // keeps fewer in flight than there are descriptors, and holds one back for the next file.
+        let spare = || opens_files.then(|| File::open(&self.output).ok()).flatten();
         if opens_files {
-            // Idle connections keep their descriptors, so a job that ran out could open no file.
-            let spare = output.spare_descriptors(bulk.concurrency.saturating_add(RESERVE));
-            bulk.concurrency = spare.saturating_sub(RESERVE).max(1);
+            let all: Vec<_> =
+                iter::from_fn(spare).take(bulk.concurrency.saturating_add(RESERVE)).collect();
+            bulk.concurrency = all.len().saturating_sub(RESERVE).max(1);
         }
-        let (mut unread, mut unwritable, mut unwritten) = (None, None, Vec::new());
-        let mut panic = None;
+        let (mut held, mut unread, mut panic) = (spare(), None, None);
         let items = (0..due.len()).map_while(|next| {
             // The next rows may be what the server fails at, so a probe is taken from anywhere.
             if matches!(bulk.trouble(), Some(Trouble::Paused(_))) {
@@ -222,38 +225,35 @@ impl Job {
                 due.swap(next, other);
             }
             let entry = &due[next];
+            drop(held.take());
             let item = input.item(entry).map_err(|error| unread = Some(error)).ok()?;
-            Some(((item.id.clone(), entry.fingerprint), item, entry.had_server_error))
+            held = spare();
+            Some((input.label(entry, &item), item, entry.had_server_error))
         });
         let mut results = Runner::new(&bulk, stream::iter(items), self.work, progress.answered > 0);
         // A place is filled only when the next result is asked for, which is after the last was
         // written. So a kill loses no more results than there are places.
         while let Some(ended) = runtime.block_on(results.next()) {
-            let Ended { id: (id, fingerprint), result, usage, ending } = ended;
+            let Ended { id: label, result, usage, ending } = ended;
             let status = match ending {
                 Ending::Withheld => continue,
                 Ending::Interrupted => Status::Interrupted,
                 Ending::Unanswered => Status::Unanswered,
                 Ending::Finished => Status::of(&result),
             };
-            let line = write_line(&id, fingerprint, scripted, &result, status, &usage);
-            let written = output.append(&line);
-            progress.usage += &usage;
-            progress.total_usage += &usage;
-            if written.is_ok() {
+            if output.add(write_line(&label, scripted, &result, status, &usage)) {
                 progress.written += 1;
                 progress.count(status);
-            } else {
-                unwritten.push(line);
             }
-            if let Err(error) = written.and_then(|()| output.sync_if_due()) {
+            if output.has_failed() {
                 bulk.stop();
-                unwritable.get_or_insert(error);
             }
+            progress.usage += &usage;
+            progress.total_usage += &usage;
             let error = result.map_or_else(Some, |product| Some(product.cut_short()?.into()));
             let tell = || {
                 if let Some(error) = error.filter(|_| status != Status::Interrupted) {
-                    on_failure(&id, &error);
+                    on_failure(&label.id, &error);
                 }
                 on_progress(&progress);
             };
@@ -267,14 +267,12 @@ impl Job {
         }
         drop(results);
 
-        let synced = output.sync();
+        let written = output.finish();
         if let Some(panic) = panic {
             resume_unwind(panic);
         }
-        match unwritable.or(unread) {
-            Some(error) => Err(error.with_unwritten(unwritten)),
-            None => synced.and(input.finish()).map(|()| progress),
-        }
+        written?;
+        unread.map_or_else(|| input.finish(), Err).map(|()| progress)
     }
 }
 

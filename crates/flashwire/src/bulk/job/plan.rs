@@ -14,13 +14,15 @@ pub(super) struct Plan {
     scripted: bool,
     retry_failed: bool,
     progress: Progress,
+    /// The fingerprints of paid results whose ids are not in the input.
+    strays: Vec<u64>,
     pub(super) max_cost: Option<CostLimit>,
 }
 
 impl Plan {
     pub(super) fn new(entries: Vec<Entry>, scripted: bool, retry_failed: bool) -> Self {
-        let progress = Progress { total: entries.len() as u64, ..Progress::default() };
-        Self { entries, scripted, retry_failed, progress, max_cost: None }
+        let progress = Progress { total: entries.len() as u64, scripted, ..Progress::default() };
+        Self { entries, scripted, retry_failed, progress, strays: Vec::new(), max_cost: None }
     }
 
     /// Takes in the output's line at `place`, which overrules any earlier one for its id.
@@ -38,6 +40,8 @@ impl Plan {
         }
         let id = fingerprint::of_id(&line.id);
         let Ok(index) = self.entries.binary_search_by_key(&id, |entry| entry.id) else {
+            let is_paid = line.status != Status::Failed { may_be_billed: false };
+            self.strays.extend(line.fingerprint.filter(|_| counts && is_paid));
             return Ok(());
         };
         let entry = &mut self.entries[index];
@@ -61,9 +65,12 @@ impl Plan {
     /// Those never tried come first, and then those that were tried longest ago. So items that
     /// stop every run cannot keep the others from being sent.
     pub(super) fn finish(self, input: &mut Input) -> Result<(Vec<Entry>, Progress), JobError> {
-        const STALE: &str = "was answered for another request; give it a new id, or delete its lines from the output";
+        const STALE: &str = "was answered for another request. Name another output; or give the row \
+            a new id, or delete its lines from this one";
+        const RENAMED: &str = "is new, but the output has its request under another id, and so \
+            for most such rows. Restore the ids to go on, or name another output to pay again";
 
-        let Self { mut entries, mut progress, .. } = self;
+        let Self { mut entries, mut progress, strays, .. } = self;
         entries.sort_unstable_by_key(|entry| (entry.last_tried, entry.place));
         let mut problems = Problems::default();
         for entry in &entries {
@@ -76,9 +83,31 @@ impl Plan {
             }
         }
         problems.finish()?;
+        if let Some(entry) = renamed(&entries, strays) {
+            return Err(input.blame(entry, RENAMED));
+        }
         entries.retain(|entry| entry.state == State::Due);
         Ok((entries, progress))
     }
+}
+
+/// A row that has a result under an id which it has lost.
+///
+/// Tables that share an output may well have some prompts in common. So it takes most of the new
+/// rows, or most of the `strays`, to show that the ids have changed.
+fn renamed(entries: &[Entry], mut strays: Vec<u64>) -> Option<&Entry> {
+    if strays.is_empty() {
+        return None;
+    }
+    let new_rows = || entries.iter().filter(|entry| entry.last_tried == 0);
+    let mut new: Vec<u64> = new_rows().map(|entry| entry.fingerprint).collect();
+    for fingerprints in [&mut new, &mut strays] {
+        fingerprints.sort_unstable();
+        fingerprints.dedup();
+    }
+    let is_stray = |fingerprint: &&u64| strays.binary_search(fingerprint).is_ok();
+    let is_most = 2 * new.iter().filter(is_stray).count() > new.len().min(strays.len());
+    new_rows().find(|entry| is_most && is_stray(&&entry.fingerprint))
 }
 
 /// All that is kept in memory of an item.

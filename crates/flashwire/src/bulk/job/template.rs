@@ -38,6 +38,12 @@ impl Template {
         })
     }
 
+    /// Whether it takes cells, and the row's are all blank.
+    pub(super) fn is_left_blank(&self, row: &Row) -> bool {
+        let is_blank = |name| row.require(name).is_ok_and(|cell| cell.text().trim().is_empty());
+        self.columns().next().is_some() && self.columns().all(is_blank)
+    }
+
     /// Braces in a cell stay as they are.
     pub(super) fn fill(&self, row: &Row) -> Result<String, String> {
         let mut filled = String::new();

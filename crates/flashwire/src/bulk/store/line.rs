@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::Source;
 use crate::bulk::cost;
 use crate::bulk::table::Cell;
 use crate::protocol::{CutShort, Json};
@@ -18,6 +19,7 @@ pub(in crate::bulk) struct Line<'a> {
     pub(in crate::bulk) scripted: bool,
     pub(in crate::bulk) status: Status,
     pub(in crate::bulk) usage: Usage,
+    source: Option<&'a RawValue>,
     answer: Option<&'a RawValue>,
     message: Option<Message>,
     error: Option<StoredError>,
@@ -65,8 +67,13 @@ impl<'a> Line<'a> {
             (None, Some(message)) => implied_usage(status, Some(message)),
             (None, None) => implied_usage(status, line.partial.map(read).as_ref()),
         };
-        let Stored { custom_id: id, scripted, error, .. } = line;
-        Ok(Self { id, fingerprint, scripted, status, usage, answer, message, error })
+        let Stored { custom_id: id, scripted, source, error, .. } = line;
+        Ok(Self { id, fingerprint, scripted, status, usage, source, answer, message, error })
+    }
+
+    /// Older lines have none, or may have a member of this name that someone else put there.
+    pub(in crate::bulk) fn source(&self) -> Option<Source> {
+        serde_json::from_str(self.source?.get()).ok()
     }
 
     /// Whether the server turned the item away with a 500 or the like.
@@ -137,10 +144,16 @@ impl Status {
     }
 }
 
+/// What a line says of its item.
+pub(in crate::bulk) struct Label {
+    pub(in crate::bulk) id: String,
+    pub(in crate::bulk) fingerprint: u64,
+    pub(in crate::bulk) source: Source,
+}
+
 /// A result as a line, without its line break. `usage` is that of all the item's attempts.
 pub(in crate::bulk) fn write_line(
-    id: &str,
-    fingerprint: u64,
+    Label { id, fingerprint, source }: &Label,
     scripted: bool,
     result: &Result<Product, Error>,
     status: Status,
@@ -162,6 +175,7 @@ pub(in crate::bulk) fn write_line(
         custom_id: id,
         version: if answer.is_some() || usage.is_some() || stated.is_some() { VERSION } else { 1 },
         fingerprint: format!("{fingerprint:016x}"),
+        source,
         scripted: scripted.then_some(true),
         request_id: reply.and_then(Reply::request_id),
         status: stated,
@@ -229,6 +243,7 @@ struct Stored<'a> {
     answer: Option<&'a RawValue>,
     usage: Option<&'a RawValue>,
     status: Option<&'a RawValue>,
+    source: Option<&'a RawValue>,
 }
 
 fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>, D::Error> {
@@ -247,6 +262,7 @@ struct Written<'a> {
     custom_id: &'a str,
     version: u64,
     fingerprint: String,
+    source: &'a Source,
     #[serde(skip_serializing_if = "Option::is_none")]
     scripted: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]

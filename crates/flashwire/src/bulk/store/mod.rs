@@ -3,6 +3,8 @@
 pub(super) mod fingerprint;
 mod line;
 mod output;
+mod source;
 
-pub(super) use self::line::{Line, Product, Status, write_line};
+pub(super) use self::line::{Label, Line, Product, Status, write_line};
 pub(super) use self::output::{Output, read_lines};
+pub(super) use self::source::Source;

@@ -1,5 +1,6 @@
 //! The output file: read at the start, then only added to.
 
+use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use same_file::Handle;
 
+use super::fingerprint;
 use super::line::{Line, is_torn};
 use crate::bulk::JobError;
 use crate::bulk::lines::{Lines, Place};
@@ -17,10 +19,16 @@ pub(in crate::bulk) struct Output {
     path: PathBuf,
     /// Where a line that is not whole begins.
     torn: Option<u64>,
-    /// The last line lacks its line break.
-    unterminated: bool,
+    /// Where this run's lines begin, and where they end. Any other length is someone else's doing.
+    start: u64,
+    end: u64,
     /// When the oldest line was added that may not be on the disk yet.
     unsynced: Option<Instant>,
+    /// When the path was last seen to lead to this file.
+    seen: Instant,
+    /// The first thing that went wrong, and the lines that it kept out of the file.
+    failure: Option<JobError>,
+    unwritten: Vec<String>,
 }
 
 impl Output {
@@ -50,15 +58,19 @@ impl Output {
             TryLockError::Error(cause) => failed(cause),
         })?;
         let (lines, torn) = read_lines(file.try_clone().map_err(failed)?, path, visit)?;
-        let unterminated =
-            torn.is_none() && lacks_line_break(&file, lines.offset()).map_err(failed)?;
-        Ok(Self { file, path: path.to_owned(), torn, unterminated, unsynced: None })
-    }
-
-    /// How many more descriptors the process can open, counting up to `wanted`.
-    pub(in crate::bulk) fn spare_descriptors(&self, wanted: usize) -> usize {
-        let opened: Vec<File> = (0..wanted).map_while(|_| self.file.try_clone().ok()).collect();
-        opened.len()
+        let (path, end) = (path.to_owned(), torn.unwrap_or(lines.offset()));
+        let (unsynced, failure, unwritten) = Default::default();
+        Ok(Self {
+            file,
+            path,
+            torn,
+            start: end,
+            end,
+            unsynced,
+            seen: Instant::now(),
+            failure,
+            unwritten,
+        })
     }
 
     /// Cuts off a line that is not whole.
@@ -70,37 +82,126 @@ impl Output {
         Ok(())
     }
 
+    /// Adds a line, and says whether that worked. [`finish`](Self::finish) hands it back if not.
+    pub(in crate::bulk) fn add(&mut self, line: String) -> bool {
+        let is_written = self.write(line);
+        if self.seen.elapsed() >= LOOK_INTERVAL {
+            self.follow_path();
+        }
+        if self.unsynced.is_some_and(|since| since.elapsed() >= SYNC_INTERVAL) {
+            self.sync();
+        }
+        is_written
+    }
+
+    /// Whether the run should stop.
+    pub(in crate::bulk) fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Has the lines reach the disk, and makes sure that they are where a restart will look.
+    pub(in crate::bulk) fn finish(mut self) -> Result<(), JobError> {
+        if !self.follow_path() {
+            let mut lines = Vec::new();
+            let _ = self.for_own_lines(|_, text| lines.push(text));
+            self.unwritten.splice(..0, lines);
+        }
+        if let Err(error) = self.seek_end() {
+            self.failure.get_or_insert(error);
+        }
+        self.sync();
+        self.failure.map_or(Ok(()), |error| Err(error.with_unwritten(self.unwritten)))
+    }
+
+    fn write(&mut self, line: String) -> bool {
+        let Err(error) = self.append(&line) else { return true };
+        self.failure.get_or_insert(error);
+        self.unwritten.push(line);
+        false
+    }
+
     /// Hands a line to the system, where it outlives the process. If that fails, none of it stays.
-    pub(in crate::bulk) fn append(&mut self, line: &str) -> Result<(), JobError> {
+    fn append(&mut self, line: &str) -> Result<(), JobError> {
         self.mend()?;
-        let end = self.file.seek(SeekFrom::End(0)).map_err(|cause| self.unwritable(cause))?;
-        let line = [if self.unterminated { "\n" } else { "" }, line, "\n"].concat();
+        self.seek_end()?;
+        // Only after a line of this run's is the file known to end in a line break.
+        let needs_break = self.start == self.end
+            && lacks_line_break(&self.file, self.end).map_err(|cause| self.unwritable(cause))?;
+        let line = [if needs_break { "\n" } else { "" }, line, "\n"].concat();
         if let Err(cause) = self.file.write_all(line.as_bytes()) {
-            self.torn = Some(end);
+            self.torn = Some(self.end);
             return self.mend().and(Err(self.unwritable(cause)));
         }
-        self.unterminated = false;
+        self.end += line.len() as u64;
         self.unsynced.get_or_insert_with(Instant::now);
         Ok(())
     }
 
-    pub(in crate::bulk) fn sync_if_due(&mut self) -> Result<(), JobError> {
-        let due = self.unsynced.is_some_and(|since| since.elapsed() >= SYNC_INTERVAL);
-        if due { self.sync() } else { Ok(()) }
+    fn seek_end(&mut self) -> Result<(), JobError> {
+        let end = self.file.seek(SeekFrom::End(0)).map_err(|cause| self.unwritable(cause))?;
+        if end != self.end {
+            (self.start, self.end) = (end, end);
+            self.note(
+                "was cut or written to while the job ran. Rows that it has lost will be sent again",
+            );
+        }
+        Ok(())
     }
 
-    /// Has the lines reach the disk, and makes sure that they are still where a restart will look.
-    pub(in crate::bulk) fn sync(&mut self) -> Result<(), JobError> {
-        if self.unsynced.take().is_some() {
-            self.file.sync_data().map_err(|cause| self.unwritable(cause))?;
+    fn sync(&mut self) {
+        if self.unsynced.take().is_some()
+            && let Err(cause) = self.file.sync_data()
+        {
+            self.failure.get_or_insert(self.unwritable(cause));
         }
+    }
+
+    /// If the path no longer leads to this file, goes on in the one that is there, and gives it the
+    /// results of this run that it lacks. Says whether the path now leads to the results.
+    fn follow_path(&mut self) -> bool {
+        self.seen = Instant::now();
         if self.is_in_place() {
-            return Ok(());
+            return true;
         }
-        Err(JobError::new(format!(
-            "{} was moved, replaced or deleted while the job ran",
-            self.path.display()
-        )))
+        let key = |line: &Line<'_>| (fingerprint::of_id(&line.id), line.status);
+        let mut present = HashSet::new();
+        let there = Self::open(&self.path, |_, line| {
+            present.insert(key(line));
+            Ok(())
+        });
+        let Ok(mut there) = there else {
+            self.note("was moved, replaced or deleted while the job ran");
+            return false;
+        };
+        there.note(
+            "was moved, replaced or deleted while the job ran. This run's results were put back",
+        );
+        let copied = self.for_own_lines(|line, text| {
+            if !present.contains(&key(line)) {
+                there.write(text);
+            }
+        });
+        there.failure = copied.err().or(there.failure);
+        there.unwritten.append(&mut self.unwritten);
+        *self = there;
+        true
+    }
+
+    fn for_own_lines(&self, mut visit: impl FnMut(&Line<'_>, String)) -> Result<(), JobError> {
+        let unreadable = |cause| JobError::io("read", &self.path, cause);
+        let mut file = self.file.try_clone().map_err(unreadable)?;
+        file.seek(SeekFrom::Start(self.start)).map_err(unreadable)?;
+        let mut lines = Lines::new(file, &self.path, LONGEST_LINE);
+        while let Some((_, text)) = lines.next()? {
+            if let Ok(line) = Line::read(text) {
+                visit(&line, String::from_utf8_lossy(text).into_owned());
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, problem: &str) {
+        self.failure.get_or_insert(JobError::new(format!("{} {problem}", self.path.display())));
     }
 
     /// Any other failure to look, such as a lack of descriptors, says nothing about the file.
@@ -175,4 +276,5 @@ fn lacks_line_break(mut file: &File, length: u64) -> io::Result<bool> {
 
 /// Room for the largest message that is decoded by default, with its escapes.
 const LONGEST_LINE: u64 = 2 << 30;
+const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 const SYNC_INTERVAL: Duration = Duration::from_secs(5);

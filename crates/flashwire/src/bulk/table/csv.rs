@@ -18,7 +18,10 @@ pub(super) struct Rows {
     header: Vec<Arc<str>>,
     /// The header has a space after every separator, so one there is no part of a cell.
     is_spaced: bool,
+    separator: u8,
     next: Place,
+    /// The byte before `next` is a CR, so an LF there ends no further line.
+    is_after_cr: bool,
 }
 
 impl Rows {
@@ -63,7 +66,9 @@ impl Rows {
             record: ByteRecord::new(),
             header: Vec::new(),
             is_spaced: false,
+            separator,
             next: Place::START,
+            is_after_cr: false,
         };
         if let Some((place, _)) = rows.next_record(path)? {
             rows.is_spaced = rows.record.iter().skip(1).all(|name| name.starts_with(b" "));
@@ -76,13 +81,16 @@ impl Rows {
     }
 
     pub(super) fn next(&mut self, path: &Path) -> Result<Option<super::Entry>, JobError> {
-        let Some((place, is_well_quoted)) = self.next_record(path)? else { return Ok(None) };
-        let row = if !is_well_quoted {
-            Err(BAD_QUOTE.to_owned())
-        } else if !self.record.iter().skip(self.header.len()).all(is_blank) {
+        let Some((place, misquoted)) = self.next_record(path)? else { return Ok(None) };
+        let row = if let Some(problem) = misquoted {
+            Err(problem.to_owned())
+        } else if self.repeats_header() {
+            Err("it repeats the header, as where two files were joined; delete it".to_owned())
+        } else if self.record.len() > self.header.len() {
+            // Even a blank cell too many may have been pushed there by a separator in the text.
             let (cells, columns) = (self.record.len(), self.header.len());
             Err(format!(
-                "it has {cells} cells, and the header {columns}; quote a cell that holds the separator"
+                "it has {cells} cells, and the header {columns}; quote a cell that holds the separator, or remove one at the end"
             ))
         } else {
             let cells = self.header.iter().zip(&self.record).zip(0..).map(|((name, bytes), n)| {
@@ -103,6 +111,15 @@ impl Rows {
         Ok(Some((place, row)))
     }
 
+    /// With one column, its name could be a row's text.
+    fn repeats_header(&self) -> bool {
+        let cells = self
+            .record
+            .iter()
+            .map(|cell| cell.strip_prefix("\u{feff}".as_bytes()).unwrap_or(cell).trim_ascii());
+        self.header.len() > 1 && cells.eq(self.header.iter().map(|name| name.as_bytes()))
+    }
+
     pub(super) fn seek(&mut self, place: Place, path: &Path) -> Result<(), JobError> {
         let mut position = Position::new();
         position.set_byte(place.offset);
@@ -111,8 +128,11 @@ impl Rows {
         moved.map_err(|cause| JobError::io("read", path, cause.into()))
     }
 
-    /// Reads the next record that is not blank, and says whether its quotes are in order.
-    fn next_record(&mut self, path: &Path) -> Result<Option<(Place, bool)>, JobError> {
+    /// Reads the next record that is not blank, and says what is wrong with its quotes.
+    fn next_record(
+        &mut self,
+        path: &Path,
+    ) -> Result<Option<(Place, Option<&'static str>)>, JobError> {
         loop {
             let read = self.reader.read_byte_record(&mut self.record);
             if !read.map_err(|cause| JobError::at(path, self.next.line, cause))? {
@@ -123,13 +143,43 @@ impl Rows {
             let text = raw.strip_prefix("\u{feff}".as_bytes()).filter(|_| self.next.offset == 0);
             let text = text.unwrap_or(raw);
             let breaks = text.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
-            let place = self.next.after(&raw[..raw.len() - text.len() + breaks]);
-            self.next = self.next.after(raw);
-            if !self.record.iter().all(is_blank) {
-                return Ok(Some((place, is_well_quoted(&text[breaks..], &self.record).is_some())));
+            let (before, text) = raw.split_at(raw.len() - text.len() + breaks);
+            let place = advance(self.next, before, &mut self.is_after_cr);
+            self.next = advance(place, text, &mut self.is_after_cr);
+            if self.record.iter().all(is_blank) {
+                continue;
             }
+            let problem = if is_well_quoted(text, &self.record).is_none() {
+                Some(BAD_QUOTE)
+            } else if self.separator == b'\t' && joins_cells(text, &self.record, self.header.len())
+            {
+                Some(JOINING_QUOTE)
+            } else {
+                None
+            };
+            return Ok(Some((place, problem)));
         }
     }
+}
+
+/// The place that follows `bytes`, where a line ends in CR, LF or both.
+fn advance(mut place: Place, bytes: &[u8], is_after_cr: &mut bool) -> Place {
+    for &byte in bytes {
+        let ends_line = byte == b'\r' || (byte == b'\n' && !*is_after_cr);
+        place.line = place.line.saturating_add(ends_line.into());
+        *is_after_cr = byte == b'\r';
+    }
+    Place { offset: place.offset + bytes.len() as u64, ..place }
+}
+
+/// Many TSV files quote nothing, so that a quote is just text. This says whether a quoted cell has
+/// swallowed tabs, where the lines would make whole rows of `width` cells without quoting.
+fn joins_cells(raw: &[u8], record: &ByteRecord, width: usize) -> bool {
+    let is_whole_row = |line: &[u8]| line.split(|byte| *byte == b'\t').count() == width;
+    let mut lines = raw.split(|byte| matches!(byte, b'\r' | b'\n')).filter(|line| !line.is_empty());
+    record.as_slice().contains(&b'\t')
+        && lines.next().is_some_and(is_whole_row)
+        && lines.next_back().is_none_or(is_whole_row)
 }
 
 fn is_blank(cell: &[u8]) -> bool {
@@ -194,3 +244,5 @@ impl Seek for Recorder {
 const NO_SEPARATOR: u8 = 0xff;
 const BAD_QUOTE: &str = "a cell begins with a quote but does not end with one; put quotes around the \
     whole cell, and double those inside it";
+const JOINING_QUOTE: &str = "a cell begins with a quote, which would join it to the cells or rows that \
+    follow; save the table as CSV or JSON lines";

@@ -4,9 +4,11 @@
 mod csv;
 mod row;
 
-use std::fs::File;
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
 
 pub(super) use self::row::{Cell, Row, is_same_name};
 use super::JobError;
@@ -16,33 +18,35 @@ pub(super) struct Table {
     rows: Rows,
     /// How many rows come before the next.
     count: u32,
-    file: File,
-    /// The file's length when it was opened.
-    length: u64,
+    /// The file as it was when it was opened. A pipe has none.
+    stamp: Option<Stamp>,
     path: PathBuf,
 }
 
 impl Table {
     /// Opens a file, a pipe or, for `-`, stdin. A header must have one name of each of `columns`.
     pub(super) fn open(path: &Path, columns: &[&[&str]]) -> Result<Self, JobError> {
-        let mut file = open_to_read_twice(path)?;
+        let (mut file, stamp) = open_to_read_twice(path)?;
         let path = if path == Path::new(STDIN) { Path::new("stdin") } else { path };
         let unreadable = |cause| JobError::io("read", path, cause);
-        let length = file.metadata().map_err(unreadable)?.len();
         let first = first_byte(&file).map_err(unreadable)?;
         file.rewind().map_err(unreadable)?;
+        if is_workbook(&file).map_err(unreadable)? {
+            let problem = "is a workbook or an archive; save the sheet as CSV, in UTF-8";
+            return Err(JobError::new(format!("{} {problem}", path.display())));
+        }
+        file.rewind().map_err(unreadable)?;
 
-        let reader = file.try_clone().map_err(unreadable)?;
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         let rows = match (extension.to_str(), first) {
-            (Some("csv" | "tsv"), Some(_)) => Rows::separated(reader, path, columns)?,
-            (_, Some(b'[')) => Rows::Array(Lines::new(reader, path, LONGEST_ROW)),
+            (Some("csv" | "tsv"), Some(_)) => Rows::separated(file, path, columns)?,
+            (_, Some(b'[')) => Rows::Array(Lines::new(file, path, LONGEST_ROW)),
             (Some("json" | "jsonl" | "ndjson"), _) | (_, None | Some(b'{')) => {
-                Rows::Lines(Lines::new(reader, path, LONGEST_ROW))
+                Rows::lines(Lines::new(file, path, LONGEST_ROW), path)?
             }
-            _ => Rows::separated(reader, path, columns)?,
+            _ => Rows::separated(file, path, columns)?,
         };
-        Ok(Self { rows, count: 0, file, length, path: path.to_owned() })
+        Ok(Self { rows, count: 0, stamp, path: path.to_owned() })
     }
 
     /// The next row that is not blank.
@@ -75,9 +79,12 @@ impl Table {
         &self.path
     }
 
-    pub(super) fn has_same_length(&self) -> Result<bool, JobError> {
-        let now = self.file.metadata().map_err(|cause| JobError::io("read", &self.path, cause))?;
-        Ok(now.len() == self.length)
+    /// Goes by the path, since most programs save a file by putting a new one in its place.
+    pub(super) fn is_unchanged(&self) -> bool {
+        match (self.stamp, fs::metadata(&self.path)) {
+            (Some(then), Ok(now)) => stamp(&now) == then,
+            _ => true,
+        }
     }
 }
 
@@ -92,6 +99,28 @@ enum Rows {
 }
 
 impl Rows {
+    /// Refuses a whole table that is one object of columns, which would pass for a single row.
+    fn lines(mut lines: Lines, path: &Path) -> Result<Self, JobError> {
+        const BY_COLUMN: &str = "it looks like a whole table, saved column by column. Save it row by \
+            row (in pandas, with orient='records'), or put [ ] around it if it is one row";
+
+        let is_column = |(name, cell): &(Arc<str>, Cell)| {
+            !is_same_name(name, "params")
+                && matches!(cell, Cell::Json(json) if json.get().starts_with(['{', '[']))
+        };
+        let first =
+            lines.next()?.and_then(|(place, text)| Some((place, Row::from_json(text).ok()?)));
+        if let Some((place, Row(cells))) = first
+            && !cells.is_empty()
+            && cells.iter().all(is_column)
+            && lines.next()?.is_none()
+        {
+            return Err(JobError::at(path, place.line, BY_COLUMN));
+        }
+        lines.seek(Place::START)?;
+        Ok(Self::Lines(lines))
+    }
+
     #[cfg(feature = "csv")]
     fn separated(file: File, path: &Path, columns: &[&[&str]]) -> Result<Self, JobError> {
         Ok(Self::Separated(Box::new(csv::Rows::open(&file, path, columns)?)))
@@ -104,21 +133,36 @@ impl Rows {
 }
 
 /// A pipe can be read only once, so it is copied to a file that is gone once it is closed.
-fn open_to_read_twice(path: &Path) -> Result<File, JobError> {
+fn open_to_read_twice(path: &Path) -> Result<(File, Option<Stamp>), JobError> {
     let unreadable = |cause| JobError::io("read", path, cause);
     let mut source: Box<dyn Read> = if path == Path::new(STDIN) {
         Box::new(io::stdin())
     } else {
         let file = File::open(path).map_err(unreadable)?;
-        if file.metadata().map_err(unreadable)?.is_file() {
-            return Ok(file);
+        let metadata = file.metadata().map_err(unreadable)?;
+        if metadata.is_file() {
+            return Ok((file, Some(stamp(&metadata))));
         }
         Box::new(file)
     };
     let uncopied = |cause| JobError::io("make a temporary copy of", path, cause);
     let mut copy = tempfile::tempfile().map_err(uncopied)?;
     io::copy(&mut source, &mut copy).and_then(|_| copy.rewind()).map_err(uncopied)?;
-    Ok(copy)
+    Ok((copy, None))
+}
+
+/// A file's length, and when it was written.
+type Stamp = (u64, Option<SystemTime>);
+
+fn stamp(metadata: &Metadata) -> Stamp {
+    (metadata.len(), metadata.modified().ok())
+}
+
+/// Whether it begins as a zip archive does (`.xlsx`, `.ods`), or an `.xls`.
+fn is_workbook(file: &File) -> io::Result<bool> {
+    let mut start = Vec::new();
+    file.take(4).read_to_end(&mut start)?;
+    Ok(start == b"PK\x03\x04" || start == b"\xd0\xcf\x11\xe0")
 }
 
 /// The first byte that is neither white space nor part of a byte-order mark.

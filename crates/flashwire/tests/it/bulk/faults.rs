@@ -145,9 +145,8 @@ fn poisoned(bad: fn(usize) -> bool) -> Mock {
 
 #[tokio::test]
 async fn rows_that_always_get_a_500_are_failed_and_hold_up_no_other() {
-    let (scattered, block): (fn(usize) -> bool, fn(usize) -> bool) =
-        (|row| row % 10 == 5, |row| (10..50).contains(&row));
-    for bad in [scattered, block] {
+    let scattered: fn(usize) -> bool = |row| row % 10 == 5;
+    for bad in [scattered, |row| (10..50).contains(&row)] {
         let (files, mock) = (numbered(400), poisoned(bad));
         // The retries come when all other rows are done.
         let wait = Duration::from_millis(400);

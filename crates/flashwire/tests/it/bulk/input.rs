@@ -102,3 +102,14 @@ async fn the_input_may_be_a_pipe() {
     assert!(job.run().await.unwrap().is_complete());
     assert_eq!(prompts(&mock), ["a", "c"]);
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_input_that_is_replaced_during_the_job_is_no_success() {
+    let (files, mock) = (Files::of_prompts(&["a"]), echo());
+    let (input, saved) = (files.input(), files.0.path().join("saved"));
+    fs::write(&saved, line("a", "b")).unwrap();
+    fs::File::open(&saved).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let job = files.job(&bulk(&mock)).on_progress(move |_| _ = fs::rename(&saved, &input));
+    assert!(job.run().await.unwrap_err().to_string().contains("in.jsonl changed"));
+}

@@ -106,9 +106,39 @@ async fn an_output_that_is_not_a_file_is_refused() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn an_output_that_is_deleted_meanwhile_is_no_success() {
-    let (files, mock) = (Files::of_prompts(&["a"]), echo());
-    let output = files.output();
-    let job = files.job(&bulk(&mock)).on_progress(move |_| _ = fs::remove_file(&output));
-    assert!(job.run().await.unwrap_err().to_string().contains("moved, replaced or deleted"));
+async fn an_output_that_is_tampered_with_loses_no_result_that_can_be_saved() {
+    use std::path::Path;
+
+    type Tamper = fn(&Path);
+
+    fn replace(path: &Path, text: &str) {
+        fs::write(path.with_extension("new"), text).unwrap();
+        fs::rename(path.with_extension("new"), path).unwrap();
+    }
+    let first_line =
+        |path: &Path| replace(path, fs::read_to_string(path).unwrap().lines().next().unwrap());
+    // What is done after two results; then the results that are gone, and those handed back.
+    let cases: [(Tamper, usize, bool); 4] = [
+        (first_line, 0, false),
+        (|path| fs::remove_file(path).unwrap(), 0, false),
+        (|path| replace(path, "My notes"), 0, true),
+        (|path| fs::write(path, "").unwrap(), 2, false),
+    ];
+    for (tamper, gone, hands_back) in cases {
+        let (files, mock) = (Files::of_prompts(&["a", "b", "c", "d", "e"]), echo());
+        let output = files.output();
+        let job = files.job(&bulk(&mock)).on_progress(move |progress| {
+            if progress.written == 2 {
+                tamper(&output);
+            }
+        });
+        let error = job.run().await.unwrap_err();
+        assert!(error.to_string().contains("while the job ran"), "{error}");
+        let kept = if hands_back {
+            error.unwritten().len()
+        } else {
+            fs::read_to_string(files.output()).unwrap().lines().count()
+        };
+        assert_eq!(kept + gone, mock.request_count(), "{error}");
+    }
 }

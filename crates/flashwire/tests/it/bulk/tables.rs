@@ -18,7 +18,7 @@ fn table(files: &Files, text: impl AsRef<[u8]>, mock: &Mock) -> Job {
 async fn every_way_of_saving_a_table_gives_the_same_requests() {
     let tables = [
         "id,text,n\n7,\"a, \"\"{n}\"\"\nb\",1\n8,é,\n",
-        "\u{feff};;\r\nID; Text ;N\r\n\r\n7;\"a, \"\"{n}\"\"\r\nb\";1;\r\n;;\r\n 8 ;é;",
+        "\u{feff};;\r\nID; Text ;N\r\n\r\n7;\"a, \"\"{n}\"\"\r\nb\";1\r\n;;\r\n 8 ;é;",
         "text, id, n\n\"a, \"\"{n}\"\"\nb\", 7, 1\né, 8, ",
         "n\ttext\tid\tunused, really\r1\t\"a, \"\"{n}\"\"\nb\"\t7\r\té\t8\r",
         "{\"id\":7,\"text\":\"a, \\\"{n}\\\"\\nb\",\"n\":1}\n{\"ID\":\"8\",\"Text\":\"\\u00e9\",\"n\":null}",
@@ -56,7 +56,7 @@ async fn a_rerun_finds_its_rows_in_every_format() {
 
 #[tokio::test]
 async fn what_is_wrong_with_a_table_is_named_before_anything_is_sent() {
-    let cases: [(&[u8], &str, &str); 14] = [
+    let cases: &[(&[u8], &str, &str)] = &[
         (
             b"March\nid,text\n1,a",
             "{text}",
@@ -64,6 +64,20 @@ async fn what_is_wrong_with_a_table_is_named_before_anything_is_sent() {
         ),
         (b"id,text\n1,a\n\n2", "{text}", "line 4: it has no `text`"),
         (b"id,text\n1,\"a\nb\"\n2,b, c", "{text}", "line 4: it has 3 cells, and the header 2"),
+        (b"id,text,note\n1,Fast, but loud,\n2,ok,n", "{text}", "line 2: it has 4 cells"),
+        (b"id,text\r1,a\r2,b,c\r", "{text}", "line 3: it has 3 cells"),
+        (b"id,text\r\n\r\n1,\"a\r\n\"\r\n2,b,c", "{text}", "line 5: it has 3 cells"),
+        (
+            b"id\ttext\n1\t\"Best\n2\tok\n3\t15\"\n",
+            "{text}",
+            "line 2: a cell begins with a quote, which",
+        ),
+        (b"text\ta\tb\n\"Best\t15\"\tc", "{text}", "line 2: a cell begins with a quote, which"),
+        (br#"{"text":{"0":"a","1":"b"}}"#, "{text}", "saved column by column"),
+        (br#"{"id":[1,2],"text":["a","b"]}"#, "{text}", "saved column by column"),
+        (b"text,n\na,1\n\xef\xbb\xbftext,n\nb,2", "{text}", "line 3: it repeats the header"),
+        (b"PK\x03\x04\xff", "{text}", "is a workbook"),
+        (b"id,text\n1, ", "Translate: {text}", "line 2: every cell that the prompt takes is empty"),
         (b"id,text\n1,\"a\n2,b\n", "{text}", "line 2: a cell begins with a quote"),
         (b"id\ttext\n1\t\"Yes,\" she said", "{text}", "line 2: a cell begins with a quote"),
         (b"id, text\n1, \"a\"", "{text}", "line 2: a quote follows a space"),
@@ -76,7 +90,7 @@ async fn what_is_wrong_with_a_table_is_named_before_anything_is_sent() {
         (b"[{\"text\":\"a\"}\n{\"text\":\"b\"}]", "{text}", "line 2: expected an array of objects"),
         (b"[{\"text\":\"a\"},\n[\"b\"]]", "{text}", "line 2: expected an array of objects"),
     ];
-    for (text, template, cause) in cases {
+    for &(text, template, cause) in cases {
         let (files, mock) = (Files::new(""), echo());
         let error =
             table(&files, text, &mock).prompt(template).run().await.unwrap_err().to_string();
@@ -86,8 +100,7 @@ async fn what_is_wrong_with_a_table_is_named_before_anything_is_sent() {
 
 #[tokio::test]
 async fn shared_settings_fill_in_what_a_row_leaves_open() {
-    let params =
-        json!({"model": "own", "system": "Own.", "messages": [{"role": "user", "content": "b"}]});
+    let params = json!({"model": "own", "system": "Own.", "output_config": {"x": 1}, "messages": [{"role": "user", "content": "b"}]});
     let text = format!("{}\n{}", json!({"prompt": "a", "label": 1}), json!({"params": params}));
     let (files, mock) = (Files::new(text), echo());
     let settings = Request::new("shared").system("Shared.").effort(Effort::Low);
@@ -134,7 +147,7 @@ async fn a_report_joins_rows_to_their_answers_and_runs_no_formula() {
     table(&files, rows, &mock).prompt("{text}").id_column("key").run().await.unwrap();
     drop(table(&files, format!("{rows}d;\"w\n\";4"), &mock));
 
-    let report = Report::new(files.output()).input(files.0.path().join("table")).id_column("key");
+    let report = Report::new(files.output()).input(files.0.path().join("table"));
     let mut text = Vec::new();
     let progress = report.write_csv(&mut text).unwrap();
     let text = String::from_utf8(text).unwrap();
@@ -170,4 +183,83 @@ async fn a_schema_is_part_of_the_request_and_its_attempts_are_all_counted() {
         json!([2, 4, 2])
     );
     assert!(run(3).await.unwrap_err().to_string().contains("answered for another request"));
+}
+
+/// The report on `text` as the input, and its error if it has one.
+fn report(files: &Files, text: &str, as_csv: bool) -> (String, Option<String>) {
+    fs::write(files.0.path().join("table"), text).unwrap();
+    let (report, mut out) =
+        (Report::new(files.output()).input(files.0.path().join("table")), vec![]);
+    let ended = if as_csv { report.write_csv(&mut out) } else { report.write_json_lines(&mut out) };
+    (String::from_utf8(out).unwrap(), ended.err().map(|error| error.to_string()))
+}
+
+#[tokio::test]
+async fn an_answer_stands_only_beside_the_cells_that_it_was_given_for() {
+    let params = |gap| {
+        format!(r#"{{"params":{{"model":{gap}"m","messages":[{{"role":"user","content":"a"}}]}}}}"#)
+    };
+    let wide = "id;text;Size (L, W, H, cm)\n2;a;1\n1;b;2";
+    for (sent, reported, answers) in [
+        ("text\na\nb\nc", "text\nb\na\nc", &["changed", "changed", "c"][..]),
+        ("id,text\n1,a\n2,b", "id,text\n1,x\n2,b\n2,y", &["changed", "b", "changed"]),
+        ("id,text\n1,a\n2,b", "Text;ID;new\nb;2;x\na;1;y", &["b", "a"]),
+        (wide, wide, &["a", "b"]),
+        ("text;Preis, netto\nja, gut;2,50", "text;Preis, netto\nja, gut;2,50", &["ja, gut"]),
+        ("text\tn\n\"a\tb\"\t1", r#"{"text":"a\tb","n":1}"#, &["a\tb"]),
+        ("prompt\na, b", "prompt\na, b\nc", &["a, b", "pending"]),
+        (&params(""), &params(" "), &["a"]),
+    ] {
+        let (files, mock) = (Files::new(""), echo());
+        let job = table(&files, sent, &mock);
+        let job = if sent.contains("text") { job.prompt("{text}") } else { job };
+        assert!(job.run().await.unwrap().is_complete());
+        let (text, error) = report(&files, reported, false);
+        let rows = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let got =
+            rows.map(|row| row["answer"].as_str().or(row["status"].as_str()).unwrap().to_owned());
+        assert_eq!(got.collect::<Vec<_>>(), answers, "{reported}");
+        assert_eq!(error.is_some(), answers.contains(&"changed"), "{error:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_report_keeps_every_cell_as_text_under_a_name_of_its_own() {
+    let files = Files::new("");
+    fs::write(files.output(), "").unwrap();
+    for (cell, written) in [
+        ("x;=1+1;y", r#""x;'=1+1;y""#),
+        (r#"x;"=1""#, r#""x;'""=1""""#),
+        ("a\t=2", "\"a\t=2\""),
+        ("a; - b", r#""a; - b""#),
+        ("+4917012345678", "'+4917012345678"),
+        ("-007", "'-007"),
+        ("-1234567890123456", "'-1234567890123456"),
+        ("-0.25", "-0.25"),
+    ] {
+        let (text, _) = report(&files, &json!({"a": cell}).to_string(), true);
+        assert_eq!(text.lines().nth(1).unwrap(), format!("{written},1,pending,,,,"));
+    }
+    let (text, _) = report(&files, "status,input_status,a,a\n1,2,3,4", false);
+    assert!(text.starts_with(r#"{"input_status":"1","input_input_status":"2","a":"3","a_4":"4","#));
+}
+
+#[tokio::test]
+async fn new_ids_for_the_same_requests_are_refused_but_a_repeated_prompt_is_sent() {
+    for (second, sent) in [
+        ("id,text\nr1,a\nr2,b\nr3,c", None),
+        ("id,text\nr1,a\nr2,b\nr3,c\nr4,d\nr5,e\nr6,f\nr7,g", None),
+        ("id,text\nr2,b", None),
+        ("text\na\nb\nc\na\na", Some(2)),
+        ("id,text\nr1,a\nr2,x\nr3,y", Some(3)),
+    ] {
+        let (files, mock) = (Files::new(""), echo());
+        table(&files, "text\na\nb\nc", &mock).prompt("{text}").run().await.unwrap();
+        let ended = table(&files, second, &mock).prompt("{text}").run().await;
+        assert_eq!(
+            ended.is_err_and(|it| it.to_string().contains("Restore the ids")),
+            sent.is_none()
+        );
+        assert_eq!(mock.request_count(), 3 + sent.unwrap_or(0));
+    }
 }

@@ -1,5 +1,7 @@
 //! A job's results as a table.
 
+mod print;
+
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -8,11 +10,10 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::lines::{Lines, Place};
-use super::store::{Line, Status, fingerprint, read_lines};
+use super::store::{Line, Source, Status, fingerprint, read_lines};
 use super::table::{Cell, Row, Table, is_same_name};
 use super::{JobError, Progress};
 use crate::Usage;
-use crate::protocol::Json;
 
 /// The results of a [`Job`](super::Job), one row for each id: `custom_id`, `status`, `answer`,
 /// `reason`, `input_tokens` and `output_tokens`. It can be made while the job runs.
@@ -38,13 +39,13 @@ impl Report {
     }
 
     /// Gives the rows of the job's input instead, in their order and with their own columns first.
-    /// A row with no result is `pending`. A column that has the name of one of ours gets the prefix
-    /// `input_`.
+    /// A row with no result is `pending`, and one whose cells are not those that were answered is
+    /// `changed`. A column that has the name of one of ours gets the prefix `input_`.
     pub fn input(self, input: impl Into<PathBuf>) -> Self {
         Self { input: Some(input.into()), ..self }
     }
 
-    /// The input's column of ids, as in [`Job::id_column`](super::Job::id_column).
+    /// The input's column of ids, in place of the one that the job recorded.
     pub fn id_column(self, column: impl Into<String>) -> Self {
         Self { id_column: Some(column.into()), ..self }
     }
@@ -53,26 +54,13 @@ impl Report {
     ///
     /// # Errors
     ///
-    /// Fails if a file cannot be read or is not of its kind, or if `out` does.
+    /// Fails if a file cannot be read or is not of its kind, or if `out` does. Fails after the
+    /// last row if any was `changed`.
     pub fn write_json_lines(&self, mut out: impl Write) -> Result<Progress, JobError> {
-        let results = Results::open(self)?;
-        let progress = results.for_each(self.open_input()?, self, |row| {
-            for (n, (name, cell)) in row.0.iter().enumerate() {
-                out.write_all(if n == 0 { b"{" } else { b"," })?;
-                serde_json::to_writer(&mut out, &**name)?;
-                out.write_all(b":")?;
-                match cell {
-                    Cell::Text(text) => serde_json::to_writer(&mut out, text)?,
-                    // The input's own line breaks would split the line.
-                    Cell::Json(json) if json.get().contains(['\r', '\n']) => {
-                        write!(out, "{}", json.get().parse::<Json>().map_err(io::Error::other)?)?;
-                    }
-                    Cell::Json(json) => out.write_all(json.get().as_bytes())?,
-                }
-            }
-            out.write_all(b"}\n")
-        })?;
-        out.flush().map(|()| progress).map_err(unwritable)
+        let mut results = Results::open(self)?;
+        let input = results.open_input(self)?;
+        let written = results.for_each(input, self, |row| print::json_line(row, &mut out));
+        out.flush().map_err(unwritable).and(written)
     }
 
     /// Writes CSV, and gives the totals. A cell that a spreadsheet would run as a formula gets a
@@ -83,8 +71,8 @@ impl Report {
     /// As for [`write_json_lines`](Self::write_json_lines).
     #[cfg(feature = "csv")]
     pub fn write_csv(&self, mut out: impl Write) -> Result<Progress, JobError> {
-        let results = Results::open(self)?;
-        let mut input = self.open_input()?;
+        let mut results = Results::open(self)?;
+        let mut input = results.open_input(self)?;
         // Rows of JSON need not all have the same members.
         let mut header = Row::default();
         if let Some(table) = &mut input {
@@ -99,29 +87,20 @@ impl Report {
             }
             first.map_or(Ok(()), |place| table.seek(place))?;
         }
-        let header = joined(header, String::new(), None, self);
+        let header = joined(header, String::new(), Found::Nothing, results.id_column.as_deref());
 
         // Without the byte-order mark, Excel would not read the file as UTF-8.
         out.write_all("\u{feff}".as_bytes()).map_err(unwritable)?;
-        let mut csv = csv::Writer::from_writer(out);
-        let names = header.0.iter().map(|(name, _)| inert(name).into_owned());
-        csv.write_record(names).map_err(|cause| unwritable(io_error(cause)))?;
-        let progress = results.for_each(input, self, |row| {
-            let mut cells = vec![String::new(); header.0.len()];
+        print::csv_line(header.0.iter().map(|(name, _)| name), &mut out).map_err(unwritable)?;
+        let written = results.for_each(input, self, |row| {
+            let mut cells = vec!["".into(); header.0.len()];
             for ((_, cell), place) in row.0.iter().zip(places_in(&header, row)) {
                 let place = place.ok_or_else(|| io::Error::other("the input changed meanwhile"))?;
-                cells[place] = inert(&cell.text()).into_owned();
+                cells[place] = cell.text();
             }
-            csv.write_record(cells).map_err(io_error)
-        })?;
-        csv.flush().map_err(unwritable)?;
-        Ok(progress)
-    }
-
-    fn open_input(&self) -> Result<Option<Table>, JobError> {
-        let id = self.id_column.as_deref().map(|column| [column]);
-        let columns: Vec<&[&str]> = id.iter().map(|column| &column[..]).collect();
-        self.input.as_deref().map(|path| Table::open(path, &columns)).transpose()
+            print::csv_line(cells, &mut out)
+        });
+        out.flush().map_err(unwritable).and(written)
     }
 }
 
@@ -130,7 +109,9 @@ struct Results {
     lines: Lines,
     /// Sorted by id.
     index: Vec<([u8; 16], Place)>,
-    total_usage: Usage,
+    /// Only the usage, and whether the results are scripted.
+    progress: Progress,
+    id_column: Option<String>,
 }
 
 impl Results {
@@ -151,50 +132,93 @@ impl Results {
         })?;
         index.sort_unstable_by_key(|(id, place)| (*id, std::cmp::Reverse(*place)));
         index.dedup_by_key(|(id, _)| *id);
-        Ok(Self { lines, index, total_usage })
+        let scripted = !is_real && !index.is_empty();
+        let progress = Progress { total_usage, scripted, ..Progress::default() };
+        Ok(Self { lines, index, progress, id_column: report.id_column.clone() })
+    }
+
+    /// Asks the table for the columns that the job's last run asked for, and so reads it alike.
+    fn open_input(&mut self, report: &Report) -> Result<Option<Table>, JobError> {
+        let Some(path) = &report.input else { return Ok(None) };
+        let mut names = Vec::new();
+        if let Some(last) = self.index.iter().map(|(_, place)| *place).max()
+            && let Some(Source { id, columns, .. }) =
+                line_at(&mut self.lines, last, report)?.source()
+        {
+            (names, self.id_column) = (columns, self.id_column.take().or(id));
+        }
+        let names: Vec<_> =
+            names.iter().chain(&self.id_column).map(|name| [name.as_str()]).collect();
+        Table::open(path, &names.iter().map(|name| &name[..]).collect::<Vec<_>>()).map(Some)
     }
 
     fn for_each(
-        mut self,
+        self,
         input: Option<Table>,
         report: &Report,
         mut write: impl FnMut(&Row) -> io::Result<()>,
     ) -> Result<Progress, JobError> {
-        let mut progress = Progress { total_usage: self.total_usage, ..Progress::default() };
-        let mut emit = |row: Row, id: Option<String>, place: Option<Place>| {
-            let changed =
-                || JobError::new(format!("{} changed meanwhile", report.output.display()));
-            let line = match place {
-                Some(place) => {
-                    self.lines.seek(place)?;
-                    let (_, text) = self.lines.next()?.ok_or_else(changed)?;
-                    Some(Line::read(text).map_err(|_| changed())?)
-                }
-                None => None,
-            };
+        let Self { mut lines, mut index, mut progress, id_column } = self;
+        let mut emit = |row: Row, id: String, found: Found<'_>| {
             progress.total += 1;
-            line.iter().for_each(|line| progress.count(line.status));
-            let id = id.or_else(|| Some(line.as_ref()?.id.to_string())).unwrap_or_default();
-            write(&joined(row, id, line.as_ref(), report)).map_err(unwritable)
+            if let Found::Line(line) = found {
+                progress.count(line.status);
+            }
+            write(&joined(row, id, found, id_column.as_deref())).map_err(unwritable)
         };
 
         let Some(mut table) = input else {
-            self.index.sort_unstable_by_key(|(_, place)| *place);
-            self.index
-                .iter()
-                .try_for_each(|(_, place)| emit(Row::default(), None, Some(*place)))?;
+            index.sort_unstable_by_key(|(_, place)| *place);
+            for (_, place) in index {
+                let line = line_at(&mut lines, place, report)?;
+                emit(Row::default(), line.id.to_string(), Found::Line(&line))?;
+            }
             return Ok(progress);
         };
+        let (mut changed, mut first_changed) = (0, None);
         while let Some((place, row)) = table.next()? {
             let wrong = |problem| JobError::at(table.path(), place.line, problem);
             let row = row.map_err(wrong)?;
-            let id = row.id(report.id_column.as_deref()).map_err(wrong)?;
+            let id = row.id(id_column.as_deref()).map_err(wrong)?;
             let id = id.unwrap_or_else(|| place.row.to_string());
-            let found = self.index.binary_search_by_key(&fingerprint::of_id(&id), |(id, _)| *id);
-            emit(row, Some(id), found.ok().map(|at| self.index[at].1))?;
+            let at = index.binary_search_by_key(&fingerprint::of_id(&id), |(id, _)| *id).ok();
+            let line = at.map(|at| line_at(&mut lines, index[at].1, report)).transpose()?;
+            let found = match &line {
+                Some(line) if line.source().is_none_or(|source| source.is(&row)) => {
+                    Found::Line(line)
+                }
+                Some(line) if line.status == Status::Answered => {
+                    changed += 1;
+                    first_changed.get_or_insert(place.line);
+                    Found::Changed
+                }
+                // A row that was mended after it failed is sent by the next run.
+                _ => Found::Nothing,
+            };
+            emit(row, id, found)?;
         }
-        Ok(progress)
+        let Some(line) = first_changed else { return Ok(progress) };
+        let problem = format!(
+            "{CHANGED}. Was the table sorted or edited? Such rows are marked `changed`: {changed} of {}",
+            progress.total
+        );
+        Err(JobError::at(table.path(), line, problem))
     }
+}
+
+/// What the output has for a row.
+#[derive(Clone, Copy)]
+enum Found<'a> {
+    Nothing,
+    /// An answer under its id, but to other cells.
+    Changed,
+    Line(&'a Line<'a>),
+}
+
+fn line_at<'a>(lines: &'a mut Lines, place: Place, report: &Report) -> Result<Line<'a>, JobError> {
+    lines.seek(place)?;
+    let line = lines.next()?.and_then(|(_, text)| Line::read(text).ok());
+    line.ok_or_else(|| JobError::new(format!("{} changed meanwhile", report.output.display())))
 }
 
 fn unwritable(cause: io::Error) -> JobError {
@@ -202,14 +226,21 @@ fn unwritable(cause: io::Error) -> JobError {
 }
 
 /// The input's row, followed by our columns.
-fn joined(mut row: Row, id: String, line: Option<&Line<'_>>, report: &Report) -> Row {
-    let usage = line.map(|line| line.usage.totals()).unwrap_or_default();
-    let status = match line.map(|line| line.status) {
-        None | Some(Status::Interrupted) => "pending",
-        Some(Status::Answered) => "answered",
-        Some(Status::Unanswered) => "unanswered",
-        Some(Status::Failed { .. }) => "failed",
+fn joined(mut row: Row, id: String, found: Found<'_>, id_column: Option<&str>) -> Row {
+    let (status, line, reason) = match found {
+        Found::Nothing => ("pending", None, None),
+        Found::Changed => ("changed", None, Some(CHANGED.to_owned())),
+        Found::Line(line) => {
+            let status = match line.status {
+                Status::Answered => "answered",
+                Status::Unanswered => "unanswered",
+                Status::Failed { .. } => "failed",
+                Status::Interrupted => "pending",
+            };
+            (status, Some(line), line.reason())
+        }
     };
+    let usage = line.map(|line| line.usage.totals()).unwrap_or_default();
     // A count that is not final would pass for the whole.
     let count = |tokens: u64| {
         let json = serde_json::value::to_raw_value(&tokens).ok()?;
@@ -219,15 +250,17 @@ fn joined(mut row: Row, id: String, line: Option<&Line<'_>>, report: &Report) ->
         ("custom_id", Some(Cell::Text(id))),
         ("status", Some(Cell::Text(status.to_owned()))),
         ("answer", line.and_then(Line::answer)),
-        ("reason", line.and_then(Line::reason).map(Cell::Text)),
+        ("reason", reason.map(Cell::Text)),
         ("input_tokens", count(usage.prompt_tokens())),
         ("output_tokens", count(usage.output_tokens.unwrap_or(0))),
     ];
-    if report.id_column.as_deref().is_none_or(|column| is_same_name(column, "custom_id")) {
+    if id_column.is_none_or(|column| is_same_name(column, "custom_id")) {
         row.0.retain(|(name, _)| !is_same_name(name, "custom_id"));
     }
     for (name, _) in &mut row.0 {
-        if ours.iter().any(|(our, _)| is_same_name(name, our)) {
+        // `input_status` moves aside too, to leave its name to the input's `status`.
+        let mut stems = std::iter::successors(Some(&**name), |name| name.strip_prefix("input_"));
+        if stems.any(|stem| ours.iter().any(|(our, _)| is_same_name(stem, our))) {
             *name = format!("input_{name}").into();
         }
     }
@@ -250,20 +283,4 @@ fn places_in(header: &Row, row: &Row) -> Vec<Option<usize>> {
     (0..row.0.len()).map(place).collect()
 }
 
-/// The text, such that no spreadsheet takes it for a formula. A number is none.
-#[cfg(feature = "csv")]
-fn inert(text: &str) -> std::borrow::Cow<'_, str> {
-    let is_formula = text.starts_with(['\t', '\r'])
-        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
-    if is_formula && !is_number { format!("'{text}").into() } else { text.into() }
-}
-
-/// Keeps the kind, by which a caller knows that the reader has left.
-#[cfg(feature = "csv")]
-fn io_error(error: csv::Error) -> io::Error {
-    match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
-    }
-}
+const CHANGED: &str = "the answer under this row's id is to other cells";
