@@ -7,8 +7,8 @@ use std::sync::Arc;
 use flashwire_json::Kind;
 
 use crate::wire::{
-    self, FieldPresence, MemberSink, Members, Object, OpenObject, Parser, object, read_nullable,
-    read_tagged, record,
+    self, FieldPresence, MemberSink, Members, Object, OpenObject, Parser, lenient, object,
+    read_nullable, read_tagged, record,
 };
 use crate::{Citation, Extra, Unknown};
 
@@ -16,7 +16,7 @@ record! {
     /// The fields of a `content_block_delta` event.
     pub struct BlockDelta<'a> {
         /// The block's key in this stream. It need not be its position.
-        pub index: u64 = Lenient("index"),
+        pub index: u64 = Lenient("index") by lenient::index,
         /// What is new.
         pub delta: Delta<'a> = Required("delta"),
     }

@@ -6,8 +6,8 @@ use flashwire_json::to_str;
 
 use crate::wire::lenient::counters;
 use crate::wire::{
-    JsonWriter, MemberSink, Members, Object, OpenObject, Parser, Write, object, read_tagged,
-    record, to_json,
+    JsonWriter, MemberSink, Members, Object, OpenObject, Parser, Write, lenient, object,
+    read_tagged, record, to_json,
 };
 use crate::{
     ApiError, Block, BlockDelta, Delta, Extra, Message, ParseError, StopReason, Unknown, Usage,
@@ -314,7 +314,7 @@ record! {
     /// The fields of a `content_block_start` event.
     pub struct BlockStart {
         /// The block's key in this stream. It need not be its position.
-        pub index: u64 = Lenient("index"),
+        pub index: u64 = Lenient("index") by lenient::index,
         /// The block so far.
         pub content_block: Block = Required("content_block"),
     }
@@ -324,7 +324,7 @@ record! {
     /// The fields of a `content_block_stop` event.
     pub struct BlockStop {
         /// The block's key in this stream.
-        pub index: u64 = Lenient("index"),
+        pub index: u64 = Lenient("index") by lenient::index,
     }
 }
 
@@ -361,7 +361,7 @@ record! {
         /// Why the model stopped.
         pub stop_reason: Option<StopReason> = Optional("stop_reason"),
         /// The stop sequence that it met.
-        pub stop_sequence: Option<String> = Optional("stop_sequence"),
+        pub stop_sequence: Option<String> = Optional("stop_sequence") by lenient::optional_label,
         /// The usage so far, from a server that puts it here and not beside the `delta`.
         pub usage: Option<Usage> = Optional("usage") by counters,
     }

@@ -1,6 +1,6 @@
 //! The model's reply.
 
-use crate::wire::lenient::{counters, status_code};
+use crate::wire::lenient::{base_resp, counters, label, optional_label, status_code};
 use crate::wire::{Item, Parser, Record, json_text, read_array, record};
 use crate::{Block, CutShort, MessageDelta, ParseError, Role, StopReason, ToolUse, Turn, Usage};
 
@@ -8,23 +8,23 @@ record! {
     /// The model's reply.
     pub struct Message {
         /// The server's id for it.
-        pub id: String = Lenient("id"),
+        pub id: String = Lenient("id") by label,
         /// `message`.
         pub kind: String = Lenient("type"),
         /// The assistant.
         pub role: Role = Lenient("role"),
         /// The model that answered, which is not always the one that was asked for.
-        pub model: String = Lenient("model"),
+        pub model: String = Lenient("model") by label,
         /// Thinking, text and tool calls, in order.
         pub content: Vec<Block> = Lenient("content") by read_content,
         /// Why the model stopped.
         pub stop_reason: Option<StopReason> = Optional("stop_reason"),
         /// The stop sequence that it met.
-        pub stop_sequence: Option<String> = Optional("stop_sequence"),
+        pub stop_sequence: Option<String> = Optional("stop_sequence") by optional_label,
         /// The tokens that it used.
         pub usage: Usage = Lenient("usage") by counters,
         /// MiniMax's status.
-        pub base_resp: Option<BaseResp> = Optional("base_resp"),
+        pub base_resp: Option<BaseResp> = Optional("base_resp") by base_resp,
     }
 }
 
@@ -136,6 +136,6 @@ record! {
         /// 0 for success.
         pub status_code: i64 = Lenient("status_code") by status_code,
         /// What went wrong.
-        pub status_msg: String = Lenient("status_msg"),
+        pub status_msg: String = Lenient("status_msg") by label,
     }
 }

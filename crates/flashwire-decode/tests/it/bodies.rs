@@ -18,6 +18,7 @@ const JSON: &str = r#"{"type":"message","id":"m1","content":[{"type":"text","tex
 
 #[test]
 fn every_spelling_of_a_reply_gives_its_text() {
+    let whole = JSON.replacen('{', r#"{"stop_reason":"end_turn","#, 1);
     let cases = [
         hello(),
         hello().replace('\n', "\r\n"),
@@ -37,6 +38,21 @@ fn every_spelling_of_a_reply_gives_its_text() {
         [open(), reason("end_turn"), "data: [DONE]".into()].concat(),
         [open(), end(0), "event: message_stop\ndata: {}\n\n".into()].concat(),
         JSON.to_owned(),
+        format!("{JSON}\n\ndata: [DONE]\n\n"),
+        format!(": PROCESSING\n\n{whole}"),
+        format!(
+            "{}{}\n\ndata: [DONE]\n\n",
+            frame(json!({"type": "ping"})),
+            whole.replace(',', ",\n")
+        ),
+        format!("data: {whole}\n\n"),
+        format!("event: message\ndata: {whole}\n\ndata: [DONE]\n\n"),
+        hello().replace(r#""index":0"#, r#""index":"0""#),
+        hello().replace(
+            r#""id":"m1""#,
+            r#""id":123,"model":{},"stop_sequence":false,"base_resp":"ok""#,
+        ),
+        hello().replace(r#""stop_reason""#, r#""stop_sequence":false,"stop_reason""#),
         format!("\u{feff}\r\n\n  {JSON}\n"),
     ];
     for body in cases {
@@ -90,6 +106,8 @@ fn a_body_without_a_message_names_its_fault() {
         ("<html>\n\n<h1>Bad\u{1b} gateway</h1>", Malformed, r"<html> <h1>Bad\u{1b} gateway"),
         (&format!("<{} sk-0123456789", "x".repeat(190)), Malformed, "x…"),
         ("OK", Malformed, "OK"),
+        (&format!(": PROCESSING\n\n{}", &JSON[..40]), Malformed, "neither"),
+        (r#"{"type":"message","base_resp":"failed"}"#, Malformed, "`base_resp`"),
         ("[1]", Malformed, "[1]"),
         ("{}", Malformed, "not a message"),
         (r#"{"id":"c","choices":[]}"#, Malformed, "OpenAI"),

@@ -5,6 +5,8 @@
 use flashwire_json::Kind;
 
 use super::{Parser, Read, Result};
+use crate::BaseResp;
+use crate::error::is_all_clear;
 use crate::json::Peek;
 
 /// A count of tokens, which may be written as `5.0` or `"5"`.
@@ -15,6 +17,47 @@ pub(crate) fn counter(parser: &mut Parser<'_>) -> Result<Option<Option<u64>>> {
         None => skip_odd(parser)?.counter(),
     };
     Ok(count.map(Some))
+}
+
+/// A block's index, which may be written as a counter may. Any other would misplace content.
+#[inline(always)]
+pub(crate) fn index(parser: &mut Parser<'_>) -> Result<Option<u64>> {
+    parser.json.small_integer().map_or_else(|| odd_index(parser), |index| Ok(Some(index)))
+}
+
+#[cold]
+fn odd_index(parser: &mut Parser<'_>) -> Result<Option<u64>> {
+    let json = parser.json.skip()?;
+    match Peek::new(json).counter() {
+        None if json != "null" => Err(parser.invalid("expected a whole number, 0 or more")),
+        index => Ok(index),
+    }
+}
+
+/// An id or a name, which may be written as a number.
+#[inline]
+pub(crate) fn label(parser: &mut Parser<'_>) -> Result<Option<String>> {
+    if parser.json.is_next(Kind::String) {
+        return String::read(parser).map(Some);
+    }
+    let json = parser.json.skip()?;
+    Ok(json.parse::<f64>().is_ok().then(|| json.to_owned()))
+}
+
+#[inline]
+pub(crate) fn optional_label(parser: &mut Parser<'_>) -> Result<Option<Option<String>>> {
+    label(parser).map(|label| label.map(Some))
+}
+
+/// MiniMax's status, which a gateway may shorten to `"ok"`. Any other word may be a failure.
+pub(crate) fn base_resp(parser: &mut Parser<'_>) -> Result<Option<Option<BaseResp>>> {
+    if parser.json.is_next(Kind::Object) {
+        return BaseResp::read(parser).map(|status| Some(Some(status)));
+    }
+    if is_all_clear(Peek::new(parser.json.skip()?)) {
+        return Ok(None);
+    }
+    Err(parser.invalid("invalid type, expected an object"))
 }
 
 pub(crate) fn flag(parser: &mut Parser<'_>) -> Result<Option<Option<bool>>> {

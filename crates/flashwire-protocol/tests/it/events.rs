@@ -99,7 +99,7 @@ fn a_message_delta_is_laid_over_the_message() {
         overlaid(r#"{"type":"message_delta","model":"b","delta":{"stop_reason":null,"k":null,"content":[],"l":2}}"#).unwrap(),
         r#"{"model":"b","content":[{"type":"x"}],"stop_reason":"r","k":1,"l":2}"#
     );
-    assert!(overlaid(r#"{"type":"message_delta","model":7}"#).unwrap_err().starts_with("`model`"));
+    assert!(overlaid(r#"{"type":"message_delta","role":7}"#).unwrap_err().starts_with("`role`"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Telling what a body is, and what can be said of bytes that gave no event.
 
-use flashwire_protocol::{ApiError, internal::shows_work};
+use flashwire_json::Reader;
+use flashwire_protocol::internal::shows_work;
 use memchr::memchr;
 
 use super::layout::range_in;
@@ -68,10 +69,24 @@ impl NonSseText {
     }
 }
 
-/// The error that a gateway wrote into the stream as a plain JSON body, with no `data:` before it.
+/// What follows in a frame from a line that begins a JSON object, with no `data:` before it. A
+/// gateway that has sent keep-alives may go on with a plain body.
 #[cold]
-pub(super) fn find_bare_error(frame: &Frame<'_>) -> Option<ApiError> {
+pub(super) fn find_bare_json<'a>(frame: &Frame<'a>) -> Option<&'a str> {
     let (line, _) = frame.fields().find(|(name, _)| name.trim_ascii_start().starts_with(b"{"))?;
     let rest = &frame.lines()[range_in(frame.lines(), line)?.start..];
-    ApiError::in_body(rest.utf8_chunks().next()?.valid())
+    Reader::new(rest.utf8_chunks().next()?.valid()).skip().ok()
+}
+
+/// A JSON body without the `[DONE]` that a gateway adds to every reply.
+pub(super) fn without_done(body: &[u8]) -> &[u8] {
+    let Some(rest) = body.strip_suffix(b"[DONE]").map(<[u8]>::trim_ascii_end) else { return body };
+    rest.strip_suffix(b"data:").unwrap_or(rest)
+}
+
+/// Whether a frame's name or its data is a word for a keep-alive, in any spelling.
+pub(super) fn is_keep_alive(word: &[u8]) -> bool {
+    let letters = || word.iter().filter(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
+    let is = |known: &str| letters().map(u8::to_ascii_lowercase).eq(known.bytes());
+    ["ping", "pong", "heartbeat", "keepalive"].into_iter().any(is)
 }

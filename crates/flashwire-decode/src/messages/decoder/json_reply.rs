@@ -9,6 +9,7 @@ use flashwire_protocol::internal::{
 };
 use flashwire_protocol::{ApiError, Event, Extra, Message, MessageStart};
 
+use super::body::without_done;
 use crate::{
     BOM,
     messages::{
@@ -33,6 +34,7 @@ impl JsonReply {
     /// Reads a whole body.
     pub(super) fn read(body: &[u8], limits: Limits, notes: &mut Anomalies) -> Result<Self, Error> {
         let body = body.strip_prefix(BOM).unwrap_or(body).trim_ascii();
+        let body = without_done(body);
         let read = read_message(body, limits.blocks);
         let mut failure = None;
         if !read.as_ref().is_ok_and(|(message, _)| is_plainly_good(message)) {

@@ -7,11 +7,11 @@ mod surrogates;
 use std::{borrow::Cow, mem, sync::Arc};
 
 use bytes::Bytes;
-use flashwire_protocol::{ErrorKind, Event, Extra, MessageStart};
+use flashwire_protocol::{ApiError, ErrorKind, Event, Extra, MessageStart};
 use memchr::memmem;
 
 use self::{
-    body::{Format, NonSseText, find_bare_error, unread_shows_work},
+    body::{Format, NonSseText, find_bare_json, unread_shows_work},
     json_reply::JsonReply,
     layout::{Layout, Members},
     parser::EventParser,
@@ -314,7 +314,9 @@ impl Decoder {
                 Some(self.parser.layouts.latest()?.data_of(self.raw()))
             }
             Current::None | Current::Filler => None,
-            _ if self.parser.ready.is_empty() => self.frames.frame().data_bytes(),
+            _ if self.parser.ready.is_empty() && !self.parser.came_whole => {
+                self.frames.frame().data_bytes()
+            }
             _ => None,
         }
     }
@@ -402,9 +404,14 @@ impl Decoder {
         };
         let frame = self.frames.frame();
         if self.frames.has_unknown_fields()
-            && let Some(error) = find_bare_error(&frame)
+            && let Some(json) = find_bare_json(&frame)
         {
-            return Err(Error::reported(error));
+            if let Some(error) = ApiError::in_body(json) {
+                return Err(Error::reported(error));
+            }
+            if self.parser.read_whole_message(json.as_bytes())? {
+                return Ok(Current::Filler);
+            }
         }
         if frame.data_bytes().is_none() && !self.parser.state.has_begun() {
             self.non_sse.observe(&frame, cut);

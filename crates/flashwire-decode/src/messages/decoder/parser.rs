@@ -1,13 +1,13 @@
 //! Frames to events, by the general parser, which alone defines the result.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
 use flashwire_json::is_cut_short;
-use flashwire_protocol::internal::{Findings, read_event};
-use flashwire_protocol::{ApiError, Event};
+use flashwire_protocol::internal::{Findings, read_event, read_message};
+use flashwire_protocol::{ApiError, Event, Extra, MessageStart};
 use memchr::memmem;
 
-use super::{Current, layout::Layouts, surrogates::PendingSurrogates};
+use super::{Current, body::is_keep_alive, layout::Layouts, surrogates::PendingSurrogates};
 use crate::{
     messages::{
         anomaly::{Anomalies, Anomaly},
@@ -28,6 +28,8 @@ pub(super) struct EventParser {
     pub(super) ready: VecDeque<Event<'static>>,
     /// Whether the frame that gave those events was idle: see [`Effect::Idle`].
     pub(super) was_idle: bool,
+    /// The message came in one frame, whose data is therefore not that of any event.
+    pub(super) came_whole: bool,
     pub(super) layouts: Layouts,
     pub(super) surrogates: PendingSurrogates,
     pub(super) state: ReplyState,
@@ -56,6 +58,11 @@ impl EventParser {
         }
         let name = frame.name_bytes().unwrap_or_default();
         match read_event(name, data, self.limits.blocks, self.credit_used) {
+            Ok((Event::Unknown(event), _))
+                if matches!(&*event.kind, "message" | "") && self.read_whole_message(data)? =>
+            {
+                Ok(Current::Filler)
+            }
             Ok((event, findings)) => self.accept(event, &findings, frame, !cut),
             Err(error) => {
                 let error = Error::unreadable("an event", &error).quoting(data);
@@ -64,11 +71,39 @@ impl EventParser {
         }
     }
 
+    /// Takes `json` as the whole reply, if it is a message and none has begun. With no stop reason
+    /// it is only the start of one.
+    #[cold]
+    pub(super) fn read_whole_message(&mut self, json: &[u8]) -> Result<bool, Error> {
+        if self.state.has_begun() {
+            return Ok(false);
+        }
+        let Ok((message, findings)) = read_message(json, self.limits.blocks) else {
+            return Ok(false);
+        };
+        let has_reason = message.stop_reason.is_some();
+        if !matches!(&*message.kind, "message" | "") || (message.content.is_empty() && !has_reason)
+        {
+            return Ok(false);
+        }
+        self.anomalies.note_findings(&findings);
+        (self.came_whole, self.was_idle) = (has_reason, false);
+        self.credit_used = findings.credit_used;
+        let mut start = MessageStart::default();
+        start.message = message;
+        let stop = has_reason.then(|| Event::MessageStop(Extra::new()));
+        for event in [Event::MessageStart(Arc::new(start))].into_iter().chain(stop) {
+            self.state.observe(&event)?;
+            self.ready.push_back(event);
+        }
+        Ok(true)
+    }
+
     /// A frame whose data holds nothing.
     fn read_empty(&self, frame: &Frame<'_>, data: &[u8], cut: bool) -> Result<(), Error> {
         match frame.name_bytes() {
             Some(b"error") => Err(Error::reported(ApiError::new(None, ""))),
-            Some(name) if cut && data.is_empty() && name != b"ping" && !self.state.stopped => {
+            Some(name) if cut && data.is_empty() && !is_keep_alive(name) && !self.state.stopped => {
                 Err(ended_inside_event())
             }
             _ => Ok(()),
@@ -96,7 +131,10 @@ impl EventParser {
                 let words = data.utf8_chunks().map(|chunk| chunk.valid()).collect::<String>();
                 Err(Error::reported(ApiError::new(None, &words)))
             }
-            Some(b"ping") if !holds_event() => Ok(()),
+            Some(name) if is_keep_alive(name) && !holds_event() => Ok(()),
+            None | Some(b"message") if is_keep_alive(data) || matches!(data, b"[]" | b"\"\"") => {
+                Ok(())
+            }
             _ if self.state.stopped => Ok(()),
             _ if is_torn => Err(ended_inside_event()),
             _ => Err(error),

@@ -136,14 +136,15 @@ fn unlearnable(wire: &[u8]) -> Vec<u8> {
     let (mut frames, mut out) = (sse::Parser::new(), Vec::new());
     frames.push_slice(wire);
     while frames.advance().unwrap() {
+        if frames.frame().data_bytes().is_none() {
+            out.extend(frames.frame().raw());
+            continue;
+        }
         for (name, value) in frames.frame().fields() {
             out.extend([name, b": ", value, b"\n"].concat());
         }
-        if frames.frame().data_bytes().is_some() {
-            out.extend([b':'; 2000]);
-            out.push(b'\n');
-        }
-        out.push(b'\n');
+        out.extend([b':'; 2000]);
+        out.extend(b"\n\n");
     }
     out.extend(frames.take_unread());
     out
