@@ -3,13 +3,17 @@ use std::time::Duration;
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
+#[cfg(windows)]
+use tokio::signal::windows;
 
-/// Ctrl-C, and on Unix also the signals of a service manager and of a terminal that closes.
+/// Ctrl-C, and the signals of a service manager and of a terminal that closes.
 pub(crate) struct Interrupts {
     #[cfg(unix)]
     deliberate: [Signal; 2],
     #[cfg(unix)]
     hangup: Option<Signal>,
+    #[cfg(windows)]
+    events: (windows::CtrlC, windows::CtrlBreak, windows::CtrlClose),
 }
 
 impl Interrupts {
@@ -59,15 +63,19 @@ impl Interrupts {
     }
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 impl Interrupts {
+    /// The listeners are made once, so that an event between two waits is not lost.
     pub(crate) fn new() -> io::Result<Self> {
-        Ok(Self {})
+        Ok(Self { events: (windows::ctrl_c()?, windows::ctrl_break()?, windows::ctrl_close()?) })
     }
 
     pub(crate) async fn next(&mut self) {
-        if tokio::signal::ctrl_c().await.is_err() {
-            std::future::pending().await
+        let (interrupt, stop, close) = &mut self.events;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = stop.recv() => {}
+            _ = close.recv() => {}
         }
     }
 }

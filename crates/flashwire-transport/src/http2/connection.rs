@@ -42,6 +42,9 @@ impl Connection {
             || Error::new(ErrorKind::Connect, format!("the HTTP/2 handshake with {origin} failed"));
         let probe = SockRef::from(socket.tcp()).try_clone();
         let probe = Arc::new(probe.map_err(|error| failed().caused_by(error))?);
+        // A duplicate need not inherit the mode on Windows, and a peek that blocked would hang a thread.
+        #[cfg(windows)]
+        probe.set_nonblocking(true).map_err(|error| failed().caused_by(error))?;
         // New requests keep data in flight on a dead path, and then TCP's keepalive never probes.
         #[cfg(target_os = "linux")]
         probe

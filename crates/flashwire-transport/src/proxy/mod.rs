@@ -61,8 +61,9 @@ impl Proxies {
         };
         let proxy = |names| first_set(names).map(|(name, url)| Proxy::parse(&url, name));
 
-        // Under CGI, a visitor's `Proxy` header arrives as `HTTP_PROXY`.
-        let skipped = usize::from(variable("REQUEST_METHOD").is_some());
+        // Under CGI, a visitor's `Proxy` header arrives as `HTTP_PROXY`. Windows ignores a name's case.
+        let untrusted = if cfg!(windows) { 2 } else { 1 };
+        let skipped = if variable("REQUEST_METHOD").is_some() { untrusted } else { 0 };
         let http = proxy(&["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"][skipped..]);
         let https = proxy(&["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"]);
         let (_, exempt) = first_set(&["NO_PROXY", "no_proxy"]).unwrap_or_default();

@@ -53,7 +53,9 @@ impl Output {
         let failed = |cause| JobError::io("open", path, cause);
         let file = open_alone(path).map_err(|error| match error {
             TryLockError::WouldBlock => {
-                JobError::new(format!("another job is writing {}", path.display()))
+                // On Windows a spreadsheet or an editor that has the file open keeps writers out too.
+                let other = if cfg!(windows) { ", or a program has it open" } else { "" };
+                JobError::new(format!("another job is writing {}{other}", path.display()))
             }
             TryLockError::Error(cause) => failed(cause),
         })?;
