@@ -4,8 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use flashwire_json::Reader;
 
 use super::JobError;
 
@@ -69,17 +68,36 @@ impl Lines {
             return Err(JobError::at(&self.path, place.line, problem));
         }
         self.was_sought = false;
-        let mut json = serde_json::Deserializer::from_reader((&mut self.reader).take(self.limit));
-        let value = Box::<RawValue>::deserialize(&mut json).map_err(|why| {
-            JobError::at(
-                &self.path,
-                place.line,
-                format!("the value that begins here is not JSON: {why}"),
-            )
-        })?;
-        self.buffer = Box::<str>::from(value).into_boxed_bytes().into();
+        self.read_value()?;
         self.next = place.after(&self.buffer);
         Ok(Some((place, &self.buffer)))
+    }
+
+    /// Reads one JSON value into the buffer. Reading twice as much each time keeps that linear.
+    fn read_value(&mut self) -> Result<(), JobError> {
+        let failed = |why| JobError::io("read", &self.path, why);
+        self.buffer.clear();
+        loop {
+            let held = self.buffer.len() as u64;
+            let mut more = (&mut self.reader).take(held.max(1024).min(self.limit - held));
+            let has_read = more.read_to_end(&mut self.buffer).map_err(failed)? != 0;
+            match Reader::new(&self.buffer).skip().map(str::len) {
+                Ok(length) => {
+                    let surplus = self.buffer.len() - length;
+                    self.buffer.truncate(length);
+                    return self.reader.seek_relative(-(surplus as i64)).map_err(failed);
+                }
+                Err(why) if why.is_incomplete() && has_read => {}
+                Err(why) => {
+                    let problem = if held == self.limit {
+                        format!("it is longer than the limit of {} MiB", self.limit >> 20)
+                    } else {
+                        format!("the value that begins here is not JSON: {why}")
+                    };
+                    return Err(JobError::at(&self.path, self.next.line, problem));
+                }
+            }
+        }
     }
 
     /// Skips the bytes that are `unwanted`, and gives the first few of them that are visible.

@@ -229,7 +229,7 @@ impl ItemReader {
 fn is_absent(cell: &Cell) -> bool {
     match cell {
         Cell::Text(text) => text.is_empty(),
-        Cell::Json(json) => json.get() == "null",
+        Cell::Json(json) => json == "null",
     }
 }
 

@@ -7,8 +7,6 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::value::RawValue;
-
 use super::lines::{Lines, Place};
 use super::store::{Line, Source, Status, fingerprint, read_lines};
 use super::table::{Cell, Row, Table, is_same_name};
@@ -242,10 +240,8 @@ fn joined(mut row: Row, id: String, found: Found<'_>, id_column: Option<&str>) -
     };
     let usage = line.map(|line| line.usage.totals()).unwrap_or_default();
     // A count that is not final would pass for the whole.
-    let count = |tokens: u64| {
-        let json = serde_json::value::to_raw_value(&tokens).ok()?;
-        line.filter(|_| usage.is_final()).map(|_| Cell::Json(json))
-    };
+    let count =
+        |tokens: u64| line.filter(|_| usage.is_final()).map(|_| Cell::Json(tokens.to_string()));
     let ours = [
         ("custom_id", Some(Cell::Text(id))),
         ("status", Some(Cell::Text(status.to_owned()))),
@@ -264,7 +260,7 @@ fn joined(mut row: Row, id: String, found: Found<'_>, id_column: Option<&str>) -
             *name = format!("input_{name}").into();
         }
     }
-    let null = || Cell::Json(RawValue::NULL.to_owned());
+    let null = || Cell::Json("null".to_owned());
     row.0.extend(ours.map(|(name, cell)| (Arc::from(name), cell.unwrap_or_else(null))));
     row
 }

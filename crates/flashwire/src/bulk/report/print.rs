@@ -20,10 +20,10 @@ pub(super) fn json_line(row: &Row, mut out: impl Write) -> io::Result<()> {
         match cell {
             Cell::Text(text) => serde_json::to_writer(&mut out, text)?,
             // The input's own line breaks would split the line.
-            Cell::Json(json) if json.get().contains(['\r', '\n']) => {
-                write!(out, "{}", json.get().parse::<Json>().map_err(io::Error::other)?)?;
+            Cell::Json(json) if json.contains(['\r', '\n']) => {
+                write!(out, "{}", json.parse::<Json>().map_err(io::Error::other)?)?;
             }
-            Cell::Json(json) => out.write_all(json.get().as_bytes())?,
+            Cell::Json(json) => out.write_all(json.as_bytes())?,
         }
     }
     out.write_all(b"}\n")

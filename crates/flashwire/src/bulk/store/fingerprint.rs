@@ -2,11 +2,12 @@
 //!
 //! A request's fingerprint is stored in the output, so what goes into it must never change.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::hash::Hasher;
 
+use flashwire_json::{Error, Kind, Reader};
 use flashwire_protocol::Encoded;
-use serde_json::value::RawValue;
 use siphasher::sip::SipHasher24;
 use siphasher::sip128;
 
@@ -21,44 +22,65 @@ pub(in crate::bulk) fn of_bytes(bytes: &[u8]) -> u64 {
 
 /// The same for all bodies that ask the same: white space, the order of members, escapes, the
 /// spelling of numbers, `stream`, and settings that are `null` make no difference.
-pub(in crate::bulk) fn of_request(body: &Encoded) -> serde_json::Result<u64> {
+pub(in crate::bulk) fn of_request(body: &Encoded) -> Result<u64, Error> {
     let mut text = Vec::with_capacity(body.length() as usize);
     body.chunks().for_each(|chunk| text.extend_from_slice(&chunk));
-    let mut members: Members<'_> = serde_json::from_slice(&text)?;
-    members.retain(|name, value| name != "stream" && value.get() != "null");
+    let mut members = members(&mut Reader::new(&text))?;
+    members.retain(|name, value| name != "stream" && *value != "null");
     let mut hash = Canonical(SipHasher24::new());
-    hash.object(&members);
+    hash.object(&members)?;
     Ok(hash.0.finish())
 }
 
-type Members<'a> = BTreeMap<String, &'a RawValue>;
+type Members<'a> = BTreeMap<Cow<'a, str>, &'a str>;
+
+fn members<'a>(json: &mut Reader<'a>) -> Result<Members<'a>, Error> {
+    let mut members = Members::new();
+    json.object(|json, name| json.skip().map(|value| _ = members.insert(name, value)))?;
+    Ok(members)
+}
 
 /// Hashes each value as a tag, a length and its content.
 struct Canonical(SipHasher24);
 
 impl Canonical {
-    /// Recursion is bounded, because the request has passed the protocol's limit on depth.
-    fn value(&mut self, value: &RawValue) {
-        let text = value.get();
-        let read = match text.as_bytes().first() {
-            Some(b'{') => serde_json::from_str(text).map(|members| self.object(&members)),
-            Some(b'[') => serde_json::from_str(text).map(|items: Vec<&RawValue>| {
+    /// Recursion is bounded, because the reader limits the depth of what it skips.
+    fn value(&mut self, text: &str) -> Result<(), Error> {
+        let mut json = Reader::new(text);
+        match json.peek()? {
+            Kind::Object => {
+                let members = members(&mut json)?;
+                if !json.has_replaced() {
+                    return self.object(&members);
+                }
+            }
+            Kind::Array => {
+                let mut items = Vec::new();
+                json.array(|json| json.skip().map(|item| items.push(item)))?;
                 self.head(b'[', items.len());
-                items.into_iter().for_each(|item| self.value(item));
-            }),
-            Some(b'"') => serde_json::from_str(text).map(|text: String| self.scalar(b'"', &text)),
-            _ => return self.scalar(b'=', number(text).as_deref().unwrap_or(text)),
-        };
-        // Half a surrogate pair is JSON but not Unicode, and so has only its spelling.
-        read.unwrap_or_else(|_| self.scalar(b'=', text));
+                return items.into_iter().try_for_each(|item| self.value(item));
+            }
+            Kind::String => {
+                let string = json.string()?;
+                if !json.has_replaced() {
+                    self.scalar(b'"', &string);
+                    return Ok(());
+                }
+            }
+            _ => {}
+        }
+        // Half a surrogate pair is JSON but not Unicode, so a string or a name with one leaves
+        // only the spelling.
+        self.scalar(b'=', number(text).as_deref().unwrap_or(text));
+        Ok(())
     }
 
-    fn object(&mut self, members: &Members<'_>) {
+    fn object(&mut self, members: &Members<'_>) -> Result<(), Error> {
         self.head(b'{', members.len());
-        for (name, value) in members {
+        members.iter().try_for_each(|(name, value)| {
             self.scalar(b'"', name);
-            self.value(value);
-        }
+            self.value(value)
+        })
     }
 
     fn scalar(&mut self, tag: u8, text: &str) {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde::de::IgnoredAny;
+use flashwire_json::{Reader, is_cut_short};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -85,7 +85,7 @@ impl<'a> Line<'a> {
     /// The answer of an item that has one: its JSON, or else the message's text, or else its calls.
     pub(in crate::bulk) fn answer(&self) -> Option<Cell> {
         if let Some(json) = self.answer {
-            return Some(Cell::Json(json.to_owned()));
+            return Some(Cell::Json(json.get().to_owned()));
         }
         let message = self.message.as_ref()?;
         let text = message.answer().ok()?;
@@ -93,7 +93,7 @@ impl<'a> Line<'a> {
             return Some(Cell::Text(text));
         }
         let calls: Vec<_> = message.tool_calls().collect();
-        serde_json::value::to_raw_value(&calls).ok().map(Cell::Json)
+        serde_json::to_string(&calls).ok().map(Cell::Json)
     }
 
     /// Why an item has no answer.
@@ -203,11 +203,9 @@ fn implied_usage(status: Status, message: Option<&Message>) -> Usage {
 ///
 /// With no line before it, nothing else shows that the file is a job's, so it must begin as ours do.
 pub(super) fn is_torn(text: &[u8], after_lines: bool) -> bool {
-    // A crash can leave zeros. And the parser takes half a number for a wrong one, not a cut one.
-    let length =
-        text.iter().rposition(|byte| !b"\0-+.eE".contains(byte)).map_or(0, |last| last + 1);
-    let text = &text[..length];
-    let is_cut = serde_json::from_slice::<IgnoredAny>(text).is_err_and(|error| error.is_eof());
+    // A crash can leave zeros.
+    let text = &text[..text.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)];
+    let is_cut = is_cut_short(text);
     if after_lines {
         is_cut && text.first().is_none_or(|first| *first == b'{')
     } else {
@@ -220,9 +218,11 @@ fn begins_as_a_line(text: &[u8]) -> bool {
     const NEXT: [&[u8]; 3] = [br#","version":"#, br#","message":"#, br#","error":"#];
 
     let Some(rest) = text.strip_prefix(START) else { return START.starts_with(text) };
-    let mut id = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
-    let Some(Ok(_)) = id.next() else { return true };
-    let rest = &rest[id.byte_offset()..];
+    let mut id = Reader::new(rest);
+    if id.skip().is_err() {
+        return true;
+    }
+    let rest = &rest[id.offset()..];
     NEXT.iter().any(|next| rest.starts_with(next) || next.starts_with(rest))
 }
 

@@ -106,7 +106,7 @@ impl Rows {
 
         let is_column = |(name, cell): &(Arc<str>, Cell)| {
             !is_same_name(name, "params")
-                && matches!(cell, Cell::Json(json) if json.get().starts_with(['{', '[']))
+                && matches!(cell, Cell::Json(json) if json.starts_with(['{', '[']))
         };
         let first =
             lines.next()?.and_then(|(place, text)| Some((place, Row::from_json(text).ok()?)));

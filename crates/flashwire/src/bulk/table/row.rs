@@ -1,13 +1,9 @@
 //! One row of a table.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-
-use crate::protocol::Content;
+use flashwire_json::Reader;
 
 /// Cells by the names of their columns, in the file's order.
 #[derive(Clone, Debug, Default)]
@@ -19,9 +15,11 @@ impl Row {
         if !text.starts_with('{') {
             return Err(r#"it is not a JSON object such as {"id":"a","prompt":"Hello"}"#.into());
         }
-        let mut json = serde_json::Deserializer::from_str(text);
-        let row = json.deserialize_map(Members).and_then(|row| json.end().map(|()| row));
-        row.map_err(|why| why.to_string())
+        let (mut json, mut cells) = (Reader::new(text), Vec::new());
+        let read = json.object(|json, name| {
+            json.skip().map(|value| cells.push((name.into(), Cell::Json(value.to_owned()))))
+        });
+        read.and_then(|()| json.end()).map(|()| Self(cells)).map_err(|why| why.to_string())
     }
 
     /// The cell of a column, whatever its letter case and outer spaces. Of several such columns,
@@ -64,7 +62,8 @@ impl Row {
 #[derive(Clone, Debug)]
 pub(in crate::bulk) enum Cell {
     Text(String),
-    Json(Box<RawValue>),
+    /// Valid JSON text.
+    Json(String),
 }
 
 impl Cell {
@@ -72,21 +71,13 @@ impl Cell {
     pub(in crate::bulk) fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Text(text) => text.into(),
-            Self::Json(json) if json.get() == "null" => "".into(),
-            Self::Json(json) if self.is_text() => {
-                // The protocol's reader also takes half of a surrogate pair.
-                let mended = |_| serde_json::from_str(json.get()).map(|it: Content| it.text());
-                serde_json::from_str::<String>(json.get())
-                    .or_else(mended)
-                    .unwrap_or_default()
-                    .into()
-            }
-            Self::Json(json) => json.get().into(),
+            Self::Json(json) if json == "null" => "".into(),
+            Self::Json(json) => Reader::new(json).string().unwrap_or(json.into()),
         }
     }
 
     pub(in crate::bulk) fn is_text(&self) -> bool {
-        !matches!(self, Self::Json(json) if !json.get().starts_with('"'))
+        !matches!(self, Self::Json(json) if !json.starts_with('"'))
     }
 }
 
@@ -96,25 +87,6 @@ pub(in crate::bulk) fn is_same_name(one: &str, other: &str) -> bool {
         return one.eq_ignore_ascii_case(other);
     }
     one.to_lowercase() == other.to_lowercase()
-}
-
-/// Keeps an object's members in order, repeated names included.
-struct Members;
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Row;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Row, A::Error> {
-        let mut cells = Vec::new();
-        while let Some((name, value)) = map.next_entry::<String, _>()? {
-            cells.push((name.into(), Cell::Json(value)));
-        }
-        Ok(Row(cells))
-    }
 }
 
 pub(super) const NOT_UTF8: &str = "it is not UTF-8; save the file as UTF-8";

@@ -32,7 +32,7 @@ async fn a_bad_line_is_named_before_anything_is_sent() {
         (b"Hello", "not a JSON object"),
         (br#"["z","Hello",null]"#, "not a JSON object"),
         (b"{\"custom_id\":\"y\"}\r{\"custom_id\":\"z\"}\r", "CR alone"),
-        (br#"{"custom_id":"z","prompt":"Hel"#, "EOF while parsing a string at column 30"),
+        (br#"{"custom_id":"z","prompt":"Hel"#, "the JSON ends too soon at byte 30"),
         (b"{\"custom_id\":\"z\",\"prompt\":\"caf\xe9\"}", "not UTF-8"),
         (br#"{"prompt":"Hello"}"#, "only some rows have"),
         (br#"{"custom_id":7.5,"prompt":"Hello"}"#, "`custom_id` is not a string or an integer"),
