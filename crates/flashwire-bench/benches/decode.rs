@@ -7,7 +7,7 @@ use flashwire_bench::inputs::{
     Chunking, FRAGMENT_BYTES, HISTORY_BYTES, LARGE_DELTAS, Layout, SMALL_DELTAS, Script,
     StreamBody, TOOL_BYTES, fragments, history, tool_array, tool_string,
 };
-use flashwire_bench::peers::{Framing, borrowed};
+use flashwire_bench::peers::{Framing, borrowed, json::SerdeJson};
 use flashwire_bench::{Sink, ours};
 use flashwire_protocol::{ModelLimits, Request};
 
@@ -19,7 +19,7 @@ fn streams(criterion: &mut Criterion) {
     stream(criterion, "frames", &small, |chunks| ours::frames(chunks, &mut Sink::default()));
     stream(criterion, "events, small", &small, events);
     stream(criterion, "events, small, by sse-core and serde_json", &small, |chunks| {
-        borrowed::events(Framing::SseCore, chunks, &mut Sink::default())
+        borrowed::events::<SerdeJson>(Framing::SseCore, chunks, &mut Sink::default())
     });
     stream(criterion, "events, large", &large, events);
     stream(criterion, "message, small", &small, ours::message);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 pub const USAGE: &str = "\
 Usage: flashwire-bench [ROW]... [OPTION]...
 
-Rows: 1 to 14, linear, wrappers. With none, all of them.
+Rows: 1 to 11, 12a to 12c, 13 to 17, linear, wrappers. With none, all of them.
 
   --quick       Three rounds in place of nine, and fewer cases
   --case TEXT   Only the cases whose name holds TEXT, such as \"padded, event\"

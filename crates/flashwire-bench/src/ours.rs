@@ -8,7 +8,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use flashwire_decode::partial_json::{self, Document};
 use flashwire_decode::{Decoder, MessageDecoder, Meter, sse};
-use flashwire_protocol::{Message, Request};
+use flashwire_protocol::{Message, RawRequest, Request};
 
 use crate::Sink;
 
@@ -75,6 +75,21 @@ pub fn partial_json(fragments: &[&str]) -> Result<Document> {
 }
 
 #[inline(never)]
-pub fn round_trip(request: &str) -> Result<String> {
-    Ok(Request::from_json(request)?.to_json())
+pub fn parse_request(text: &str) -> Result<Request> {
+    Ok(Request::from_json(text)?)
+}
+
+#[inline(never)]
+pub fn write_request(request: &Request) -> String {
+    request.to_json()
+}
+
+#[inline(never)]
+pub fn parse_reply(text: &str) -> Result<Message> {
+    Ok(Message::from_json(text)?)
+}
+
+#[inline(never)]
+pub fn raw_request(body: &Bytes) -> Result<RawRequest> {
+    Ok(RawRequest::parse(body.clone())?)
 }

@@ -129,11 +129,12 @@ fn setting() -> Result<String> {
 
 const BEGIN: &str = "<!-- results: begin -->";
 const END: &str = "<!-- results: end -->";
-const PEERS: [&str; 13] = [
+const PEERS: [&str; 14] = [
     "sse-core",
     "sse-stream",
     "eventsource-stream",
     "serde_json",
+    "sonic-rs",
     "actson",
     "jsonmodem",
     "jiter",

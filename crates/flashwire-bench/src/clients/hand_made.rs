@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use flashwire_bench::peers::borrowed;
+use flashwire_bench::peers::{borrowed, json::SerdeJson};
 use futures_util::future::BoxFuture;
 use published_clients::{Client, KEY, MAX_TOKENS, MODEL, OnText, QUESTION};
 use reqwest::{Response, Url};
@@ -39,7 +39,7 @@ impl Client for HandMade {
             while let Some(mut chunk) = response.chunk().await? {
                 while let Some(event) = decoder.next(&mut chunk) {
                     if let SseEvent::Message(frame) = event? {
-                        borrowed::event(&frame.data, |text| on_text(text.as_bytes()))?;
+                        borrowed::event::<SerdeJson>(&frame.data, |text| on_text(text.as_bytes()))?;
                     }
                 }
             }

@@ -1,6 +1,7 @@
 //! The request that a coding agent sends late in a long task.
 
 use fastrand::Rng;
+use flashwire_protocol::{Block, Data, MINIMAX_M3_1_FLASH, Request, Source};
 use serde_json::{Value, json};
 
 use super::text::{WORDS, hex, pick, prose, source_file};
@@ -27,6 +28,20 @@ pub fn history(len: usize) -> String {
     format!(
         r#"{{"model":"MiniMax-M3.1-Flash","max_tokens":131072,"system":{system},"tools":{tools},"messages":[{turns}]}}"#
     )
+}
+
+/// A request with a question about an image of `len` bytes of base64.
+pub fn image_request(len: usize) -> String {
+    let mut file = vec![0; len / 4 * 3];
+    Rng::with_seed(6).fill(&mut file);
+    let image = Block::image(Source::base64("image/png", Data::from_bytes(file)));
+    Request::new(MINIMAX_M3_1_FLASH).user([image, "这是什么？".into()]).to_json()
+}
+
+/// A request that begins with its `model`, with that moved to the end, where the SDKs have it.
+pub fn with_model_last(request: &str) -> String {
+    let (model, rest) = request[1..request.len() - 1].split_once(',').expect("several members");
+    format!("{{{rest},{model}}}")
 }
 
 const TOOLS: [(&str, &[&str]); 4] = [

@@ -39,6 +39,11 @@ impl Script {
         Self { thinking, text: (0..text).map(delta).collect(), input: Vec::new() }
     }
 
+    /// These deltas of text.
+    pub fn text(text: Vec<String>) -> Self {
+        Self { text, ..Self::default() }
+    }
+
     /// One call, whose input comes in fragments of `len` bytes.
     pub fn tool(input: &str, len: usize) -> Self {
         Self {
@@ -71,12 +76,8 @@ impl Script {
 
     /// The stream, as a server with this layout writes it.
     pub fn wire(&self, layout: Layout) -> StreamBody {
-        let mut out = Writer { layout, rng: Rng::with_seed(2), body: String::new(), ends: vec![] };
-        let (id, signature) = (hex(&mut out.rng, 32), hex(&mut out.rng, 64));
-        out.event("message_start", &format!(
-            r#","message":{{"id":"{id}","type":"message","role":"assistant","content":[],"model":"MiniMax-M3.1-Flash","stop_reason":null,"stop_sequence":null,"usage":{{"input_tokens":0,"output_tokens":0}}}}"#
-        ));
-        out.event("ping", "");
+        let mut out = Writer::begin(layout, 2);
+        let signature = hex(&mut out.rng, 64);
         let call = r#"{"type":"tool_use","id":"call_1","name":"write","input":{}}"#;
         let blocks = [
             (&self.thinking, r#"{"type":"thinking","thinking":""}"#, "thinking_delta", "thinking"),
@@ -85,23 +86,16 @@ impl Script {
         ];
         let blocks = blocks.into_iter().filter(|(deltas, ..)| !deltas.is_empty());
         for (index, (deltas, opening, kind, field)) in blocks.enumerate() {
-            out.event(
-                "content_block_start",
-                &format!(r#","index":{index},"content_block":{opening}"#),
-            );
+            out.start_block(index, opening);
             deltas.iter().for_each(|delta| out.delta(index, kind, field, delta));
             if field == "thinking" {
                 out.delta(index, "signature_delta", "signature", &signature);
             }
-            out.event("content_block_stop", &format!(r#","index":{index}"#));
+            out.stop_block(index);
         }
         let reason = if self.input.is_empty() { "end_turn" } else { "tool_use" };
         let tokens = self.thinking.len() + self.text.len() + self.input.len();
-        out.event("message_delta", &format!(
-            r#","delta":{{"stop_reason":"{reason}"}},"usage":{{"input_tokens":55,"output_tokens":{tokens},"cache_read_input_tokens":174}}"#
-        ));
-        out.event("message_stop", "");
-        StreamBody { body: out.body.into(), ends: out.ends }
+        out.finish(reason, tokens as u64)
     }
 }
 
@@ -185,7 +179,9 @@ pub struct StreamBody {
 impl StreamBody {
     /// A recorded stream.
     pub fn recorded(body: Bytes) -> Self {
-        let mut ends: Vec<_> = memchr::memmem::find_iter(&body, "\n\n").map(|at| at + 2).collect();
+        let blank = if body.ends_with(b"\r\n\r\n") { "\r\n\r\n" } else { "\n\n" };
+        let ends = memchr::memmem::find_iter(&body, blank).map(|at| at + blank.len());
+        let mut ends: Vec<_> = ends.collect();
         ends.push(body.len());
         ends.dedup();
         Self { body, ends }
@@ -214,7 +210,7 @@ impl StreamBody {
     }
 }
 
-struct Writer {
+pub(super) struct Writer {
     layout: Layout,
     rng: Rng,
     body: String,
@@ -222,11 +218,38 @@ struct Writer {
 }
 
 impl Writer {
+    /// Writes `message_start` and a ping.
+    pub(super) fn begin(layout: Layout, seed: u64) -> Self {
+        let mut out = Self { layout, rng: Rng::with_seed(seed), body: String::new(), ends: vec![] };
+        let id = hex(&mut out.rng, 32);
+        out.event("message_start", &format!(
+            r#","message":{{"id":"{id}","type":"message","role":"assistant","content":[],"model":"MiniMax-M3.1-Flash","stop_reason":null,"stop_sequence":null,"usage":{{"input_tokens":0,"output_tokens":0}}}}"#
+        ));
+        out.event("ping", "");
+        out
+    }
+
+    pub(super) fn start_block(&mut self, index: usize, block: &str) {
+        self.event("content_block_start", &format!(r#","index":{index},"content_block":{block}"#));
+    }
+
+    pub(super) fn stop_block(&mut self, index: usize) {
+        self.event("content_block_stop", &format!(r#","index":{index}"#));
+    }
+
+    pub(super) fn finish(mut self, reason: &str, tokens: u64) -> StreamBody {
+        self.event("message_delta", &format!(
+            r#","delta":{{"stop_reason":"{reason}"}},"usage":{{"input_tokens":55,"output_tokens":{tokens},"cache_read_input_tokens":174}}"#
+        ));
+        self.event("message_stop", "");
+        StreamBody { body: self.body.into(), ends: self.ends }
+    }
+
     fn event(&mut self, name: &str, members: &str) {
         self.frame(self.layout, name, &format!(r#"{{"type":"{name}"{members}}}"#));
     }
 
-    fn delta(&mut self, index: usize, kind: &str, field: &str, text: &str) {
+    pub(super) fn delta(&mut self, index: usize, kind: &str, field: &str, text: &str) {
         const NAME: &str = "content_block_delta";
         let layout = match self.layout {
             Layout::Changing => Layout::RECORDED[self.ends.len() % Layout::RECORDED.len()],

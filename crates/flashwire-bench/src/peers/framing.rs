@@ -29,6 +29,11 @@ impl Framing {
         }
     }
 
+    /// The name of this crate together with one that reads JSON.
+    pub fn with(self, json: &str) -> String {
+        format!("{} + {json}", self.name())
+    }
+
     /// Calls `each` with the name and the data of every frame.
     pub fn frames(
         self,

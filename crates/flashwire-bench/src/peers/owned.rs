@@ -1,4 +1,4 @@
-//! serde_json as clients use it: tagged enums that own their fields.
+//! serde as clients use it: tagged enums that own their fields.
 
 #![expect(dead_code, reason = "a client parses these fields, though no check reads them")]
 
@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Framing;
+use super::{Framing, JsonCrate};
 use crate::Sink;
 use crate::inputs::ReplySummary;
 
@@ -23,11 +23,11 @@ pub fn events(framing: Framing, chunks: Vec<Bytes>, sink: &mut Sink) -> Result<(
     })
 }
 
-pub fn message(framing: Framing, chunks: Vec<Bytes>) -> Result<Message> {
+pub fn message<J: JsonCrate>(framing: Framing, chunks: Vec<Bytes>) -> Result<Message> {
     let (mut message, mut input) = (Message::default(), String::new());
     framing.frames(chunks, |_, data| match data {
         "[DONE]" => Ok(()),
-        _ => message.apply(serde_json::from_str(data)?, &mut input),
+        _ => message.apply::<J>(J::read(data)?, &mut input),
     })?;
     Ok(message)
 }
@@ -59,7 +59,7 @@ impl Message {
         outcome
     }
 
-    fn apply(&mut self, event: Event, json: &mut String) -> Result<()> {
+    fn apply<J: JsonCrate>(&mut self, event: Event, json: &mut String) -> Result<()> {
         match event {
             Event::MessageStart { message } => *self = message,
             Event::ContentBlockStart { content_block, .. } => self.content.push(content_block),
@@ -84,7 +84,7 @@ impl Message {
                 if let Block::ToolUse { input, .. } | Block::ServerToolUse { input, .. } =
                     self.block(index)?
                 {
-                    *input = serde_json::from_str(json)?;
+                    *input = J::read(json)?;
                 }
                 json.clear();
             }

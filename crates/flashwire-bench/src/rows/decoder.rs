@@ -8,8 +8,8 @@ use flashwire_bench::inputs::{
     Chunking, FRAGMENT_BYTES, LARGE_DELTAS, Layout, ReplySummary, SMALL_DELTAS, Script, StreamBody,
     TOOL_BYTES, tool_array, tool_string,
 };
-use flashwire_bench::peers::{Framing, borrowed, owned};
-use flashwire_bench::{Sink, ours};
+use flashwire_bench::peers::{Framing, JsonCrate, borrowed, owned};
+use flashwire_bench::{Sink, for_each_json_crate, ours};
 
 use crate::line::{Line, Target, Unit};
 use crate::options::Options;
@@ -43,9 +43,9 @@ pub fn large_events(options: &Options) -> Result<Vec<Line>> {
 
 pub fn messages(options: &Options) -> Result<Vec<Line>> {
     let scripts = [
-        ("small", Script::small(SMALL_DELTAS), 6.0),
-        ("tool string", Script::tool(&tool_string(TOOL_BYTES), FRAGMENT_BYTES), 4.0),
-        ("tool array", Script::tool(&tool_array(TOOL_BYTES), FRAGMENT_BYTES), 3.0),
+        ("small", Script::small(SMALL_DELTAS), 7.0),
+        ("tool string", Script::tool(&tool_string(TOOL_BYTES), FRAGMENT_BYTES), 5.0),
+        ("tool array", Script::tool(&tool_array(TOOL_BYTES), FRAGMENT_BYTES), 4.0),
     ];
     let mut lines = Vec::new();
     for (name, script, target) in scripts {
@@ -56,9 +56,11 @@ pub fn messages(options: &Options) -> Result<Vec<Line>> {
                 check(ReplySummary::from(&lap.time(|| ours::message(chunks))?) == want)
             });
             for framing in Framing::FASTEST {
-                let want = script.outcome();
-                heat.add(Role::Peer, &with_serde(framing), move |lap, chunks| {
-                    check(lap.time(|| borrowed::message(framing, chunks))? == want)
+                for_each_json_crate!(J => {
+                    let want = script.outcome();
+                    heat.add(Role::Peer, &framing.with(J::NAME), move |lap, chunks| {
+                        check(lap.time(|| borrowed::message::<J>(framing, chunks))?.outcome() == want)
+                    })
                 });
             }
         })?));
@@ -74,9 +76,9 @@ pub fn meter(options: &Options) -> Result<Vec<Line>> {
             check(lap.time(|| ours::output_tokens(chunks))? == want)
         });
         for framing in Framing::FASTEST {
-            heat.add(Role::Peer, &with_serde(framing), move |lap, chunks| {
-                check(lap.time(|| borrowed::output_tokens(framing, chunks))? == want)
-            });
+            for_each_json_crate!(J => heat.add(Role::Peer, &framing.with(J::NAME), move |lap, chunks| {
+                check(lap.time(|| borrowed::output_tokens::<J>(framing, chunks))? == want)
+            }));
         }
     })?;
     Ok(worst(outcomes))
@@ -87,8 +89,10 @@ fn events(options: &Options, work: &str, script: &Script, target: f64) -> Result
     sweep(options, work, script, target, |heat| {
         heat.add_text(Role::Ours, "flashwire", &words, ours::events);
         for framing in Framing::FASTEST {
-            heat.add_text(Role::Peer, &with_serde(framing), &words, move |chunks, sink| {
-                borrowed::events(framing, chunks, sink)
+            for_each_json_crate!(J => {
+                heat.add_text(Role::Peer, &framing.with(J::NAME), &words, move |chunks, sink| {
+                    borrowed::events::<J>(framing, chunks, sink)
+                })
             });
         }
         for framing in if heat.with_also_rans { heat.framings() } else { Vec::new() } {
@@ -181,10 +185,6 @@ fn with_allocations(measured: Vec<Measured>) -> Vec<Line> {
     let line =
         |most| Line::new("Allocations in 100,000 events", Unit::Count, most, Target::AtMost(100.0));
     worst(measured).into_iter().chain(most.map(line)).collect()
-}
-
-fn with_serde(framing: Framing) -> String {
-    format!("{} + serde_json", framing.name())
 }
 
 fn newlines(chunks: Vec<Bytes>) -> usize {

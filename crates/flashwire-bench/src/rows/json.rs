@@ -1,9 +1,7 @@
-//! Rows 7 and 12: partial JSON, and a request parsed and written again.
+//! Row 7: partial JSON.
 
 use anyhow::Result;
-use flashwire_bench::inputs::{
-    self, FRAGMENT_BYTES, HISTORY_BYTES, TOOL_BYTES, tool_array, tool_string,
-};
+use flashwire_bench::inputs::{self, FRAGMENT_BYTES, TOOL_BYTES, tool_array, tool_string};
 use flashwire_bench::ours;
 use flashwire_bench::peers::partial_json;
 use jiter::JsonValue;
@@ -14,7 +12,7 @@ use crate::options::Options;
 use crate::race::{Race, Role, check};
 
 pub fn partial(options: &Options) -> Result<Vec<Line>> {
-    let inputs = [("string", tool_string(TOOL_BYTES), 4.0), ("array", tool_array(TOOL_BYTES), 2.0)];
+    let inputs = [("string", tool_string(TOOL_BYTES), 4.0), ("array", tool_array(TOOL_BYTES), 3.0)];
     let mut lines = Vec::new();
     for (name, text, target) in inputs {
         let (fragments, want) = (&inputs::fragments(&text, FRAGMENT_BYTES), &parse(&text)?);
@@ -42,19 +40,6 @@ pub fn partial(options: &Options) -> Result<Vec<Line>> {
         lines.extend(Line::timed(&race.run()?, Target::Better(target)));
     }
     Ok(lines)
-}
-
-pub fn history(options: &Options) -> Result<Vec<Line>> {
-    let text = inputs::history(HISTORY_BYTES);
-    let want = parse(&text)?;
-    let mut race = Race::new(options, "Parse and write a 4 MB history", 1);
-    race.add(Role::Ours, "flashwire", |lap| {
-        check(parse(&lap.time(|| ours::round_trip(&text))?)? == want)
-    });
-    race.add(Role::Peer, "serde_json::Value", |lap| {
-        check(parse(&lap.time(|| serde_json::to_string(&parse(&text)?))?)? == want)
-    });
-    Ok(Line::timed(&race.run()?, Target::Better(1.5)).into_iter().collect())
 }
 
 pub fn parse(text: &str) -> serde_json::Result<Value> {

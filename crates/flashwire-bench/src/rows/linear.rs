@@ -112,5 +112,6 @@ fn partial(text: String, fragment_bytes: usize) -> Result<Work<'static>> {
 fn history(times: usize) -> Result<Work<'static>> {
     let text = inputs::history(HISTORY_BYTES * times);
     let want = parse(&text)?;
-    Ok(Box::new(move |lap| check(parse(&lap.time(|| ours::round_trip(&text))?)? == want)))
+    let round_trip = move || ours::parse_request(&text).map(|it| ours::write_request(&it));
+    Ok(Box::new(move |lap| check(parse(&lap.time(&round_trip)?)? == want)))
 }

@@ -5,9 +5,11 @@ mod clients;
 mod decoder;
 mod json;
 mod linear;
+mod protocol;
 mod recorded;
 #[cfg(feature = "clients")]
 mod scale;
+mod shapes;
 #[cfg(feature = "clients")]
 mod wrappers;
 
@@ -35,11 +37,15 @@ pub const ROWS: &[(&str, Measure)] = &[
     ("10", clients::small_request),
     #[cfg(feature = "clients")]
     ("11", clients::large_request),
-    ("12", json::history),
+    ("12a", protocol::parse_history),
+    ("12b", protocol::write_history),
+    ("12c", protocol::parse_reply),
     #[cfg(feature = "clients")]
     ("13", scale::crowd),
     #[cfg(feature = "clients")]
     ("14", scale::bulk),
+    ("15", shapes::messages),
+    ("16", protocol::read_model),
     #[cfg(feature = "clients")]
     ("wrappers", wrappers::costs),
     ("linear", linear::growth),

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::Result;
-use bytes::Bytes;
 use flashwire_bench::inputs::{Chunking, ReplySummary, StreamBody};
-use flashwire_bench::ours;
-use flashwire_bench::peers::{Framing, owned};
+use flashwire_bench::peers::{Framing, JsonCrate, json::SerdeJson, owned};
+use flashwire_bench::{for_each_json_crate, ours};
 use flashwire_protocol::Message;
 
+use super::shapes::decode_all;
 use crate::line::{Line, Target};
 use crate::options::Options;
-use crate::race::{Lap, Race, Role, check};
+use crate::race::{Race, Role};
 
 pub fn messages(options: &Options) -> Result<Vec<Line>> {
     let beside_workspace = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/corpus");
@@ -33,7 +33,9 @@ pub fn messages(options: &Options) -> Result<Vec<Line>> {
         let want =
             expected.and_then(|text| Some(ReplySummary::from(&Message::from_json(&text).ok()?)));
         let theirs = Framing::FASTEST.map(|framing| {
-            owned::message(framing, wire.chunks(Chunking::BURST)).ok().map(owned::Message::outcome)
+            owned::message::<SerdeJson>(framing, wire.chunks(Chunking::BURST))
+                .ok()
+                .map(owned::Message::outcome)
         });
         let ours = ours::message(wire.chunks(Chunking::BURST)).ok();
         let whole = ours
@@ -56,26 +58,12 @@ pub fn messages(options: &Options) -> Result<Vec<Line>> {
             decode_all(lap, recordings, chunking, ours::message, |message| (&message).into())
         });
         for framing in Framing::FASTEST {
-            race.add(Role::Peer, format!("{} + owned enum", framing.name()), move |lap| {
-                let decode = |chunks| owned::message(framing, chunks);
+            for_each_json_crate!(J => race.add(Role::Peer, framing.with(J::NAME), move |lap| {
+                let decode = |chunks| owned::message::<J>(framing, chunks);
                 decode_all(lap, recordings, chunking, decode, owned::Message::outcome)
-            });
+            }));
         }
-        lines.extend(Line::timed(&race.run()?, Target::Better(2.0)));
+        lines.extend(Line::timed(&race.run()?, Target::Better(4.0)));
     }
     Ok(Line::worst(lines).into_iter().collect())
-}
-
-fn decode_all<M>(
-    lap: &mut Lap,
-    recordings: &[(StreamBody, ReplySummary)],
-    chunking: Chunking,
-    decode: impl Fn(Vec<Bytes>) -> Result<M>,
-    outcome: impl Fn(M) -> ReplySummary,
-) -> Result<()> {
-    let bodies: Vec<_> = recordings.iter().map(|(wire, _)| wire.chunks(chunking)).collect();
-    let messages = lap.time(|| bodies.into_iter().map(decode).collect::<Result<Vec<M>>>())?;
-    check(
-        messages.into_iter().zip(recordings).all(|(message, (_, want))| outcome(message) == *want),
-    )
 }
