@@ -83,7 +83,7 @@ impl fmt::Display for Fault {
             Self::Control => "a raw control character in a string",
             Self::Utf8 => "invalid UTF-8 in a string",
             Self::Incomplete => "the JSON ends too soon",
-            Self::TooDeep => return write!(f, "the JSON nests deeper than {MAX_DEPTH} levels"),
+            Self::TooDeep => return write!(f, "the JSON nests more than {MAX_DEPTH} levels deep"),
             Self::TooLong => "the JSON reaches 4 GiB",
         })
     }
