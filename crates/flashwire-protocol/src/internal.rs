@@ -35,7 +35,7 @@ impl Findings {
     }
 }
 
-/// Reads the data of an SSE frame, whose `name` stands in for a missing `type`.
+/// Reads the data of an SSE frame into `event`. The frame's `name` stands in for a missing `type`.
 ///
 /// A delta's string is checked, but left empty in the event, since it may end in half of a
 /// surrogate pair. The findings say where it is.
@@ -44,15 +44,18 @@ pub fn read_event(
     data: &[u8],
     most_blocks: usize,
     credit_used: usize,
-) -> Result<(Event<'static>, Findings), ParseError> {
+    event: &mut Option<Event<'static>>,
+) -> Result<Findings, ParseError> {
+    // The last event may be large, and goes before the next is read.
+    *event = None;
     let mut parser = Parser::new(data);
     parser.budget = Some(MemoryBudget::new(data.len(), most_blocks, credit_used));
     parser.delta_string = Some(0..0);
-    let event = Event::parse(name, &mut parser)?.into_owned();
-    if let Event::MessageStop(members) = &event {
+    if let Event::MessageStop(members) = event.insert(Event::parse(name, &mut parser)?.into_owned())
+    {
         parser.met_odd_counter |= read_usage_in(members).1;
     }
-    Ok((event, Findings::of(&mut parser)))
+    Ok(Findings::of(&mut parser))
 }
 
 /// Reads a JSON body, and fails as soon as it has met too many blocks.

@@ -4,20 +4,20 @@ use bytes::Bytes;
 use flashwire_protocol::{Event, Message, Usage};
 
 use super::{
-    accumulator::{Accumulator, Decoded},
+    accumulator::{Decoded, builder::MessageBuilder},
     decoder::Decoder,
     error::Error,
     limits::Limits,
 };
 
-/// A [`Decoder`] that also builds the message, as an [`Accumulator`] would.
+/// A [`Decoder`] that also builds the message, as an [`Accumulator`](crate::Accumulator) would.
 ///
 /// Call [`advance`](Self::advance) after each chunk, whether or not the events are wanted, so that
 /// chunks are let go of and limits apply at once. [`finish`](Self::finish) reads whatever is left.
 #[derive(Debug, Default)]
 pub struct MessageDecoder {
     decoder: Decoder,
-    accumulator: Accumulator,
+    builder: MessageBuilder,
 }
 
 impl MessageDecoder {
@@ -28,10 +28,7 @@ impl MessageDecoder {
 
     /// A decoder with other limits.
     pub fn with_limits(limits: Limits) -> Self {
-        Self {
-            decoder: Decoder::with_limits(limits),
-            accumulator: Accumulator::with_limits(limits),
-        }
+        Self { decoder: Decoder::with_limits(limits), builder: MessageBuilder::new(limits) }
     }
 
     /// Queues a chunk, which may end anywhere.
@@ -55,7 +52,7 @@ impl MessageDecoder {
     ///
     /// # Errors
     ///
-    /// Fails as [`Decoder::advance`] and [`Accumulator::push`] do, and from then on. For the
+    /// Fails as [`Decoder::advance`] and [`Accumulator::push`](crate::Accumulator::push) do, and from then on. For the
     /// partial message, go on to [`finish`](Self::finish) or [`into_partial`](Self::into_partial).
     #[inline]
     pub fn advance(&mut self) -> Result<bool, Error> {
@@ -63,9 +60,7 @@ impl MessageDecoder {
             return Ok(false);
         }
         let added = match self.decoder.piece() {
-            Some((target, text)) => {
-                self.accumulator.push_piece(target, text, || self.decoder.event())
-            }
+            Some((target, text)) => self.builder.push_piece(target, text, || self.decoder.event()),
             None => self.accumulate_event(),
         };
         added.map(|()| true).map_err(|error| self.decoder.fail(error))
@@ -119,7 +114,7 @@ impl MessageDecoder {
     /// Whether a content block has begun, or came in `message_start`.
     #[inline]
     pub fn has_content(&self) -> bool {
-        self.accumulator.has_content()
+        self.builder.has_content()
     }
 
     /// Whether the model is known to have worked: see [`Decoder::shows_work`].
@@ -129,7 +124,7 @@ impl MessageDecoder {
 
     /// The usage so far, once the message has begun. It is not final before `message_stop`.
     pub fn usage(&self) -> Option<&Usage> {
-        self.accumulator.usage()
+        self.builder.usage()
     }
 
     /// Calls [`end`](Self::end), reads the remaining events, and gives the message.
@@ -137,23 +132,23 @@ impl MessageDecoder {
     /// # Errors
     ///
     /// Fails if the reply was cut short, or as [`advance`](Self::advance) and
-    /// [`Accumulator::finish`] do. The error has the [`partial`](Error::partial) message.
+    /// [`Accumulator::finish`](crate::Accumulator::finish) do. The error has the [`partial`](Error::partial) message.
     pub fn finish(mut self) -> Result<Decoded, Error> {
         if let Err(error) = self.read_to_end() {
             return Err(error.with_partial(self.into_partial()));
         }
-        let Self { decoder, mut accumulator } = self;
-        decoder.anomalies().iter().for_each(|anomaly| accumulator.anomalies.note(anomaly.clone()));
-        // The decoder shares a JSON body's message, which would otherwise be copied.
-        drop(decoder);
-        accumulator.finish()
+        for anomaly in self.decoder.anomalies() {
+            self.builder.anomalies.note(anomaly.clone());
+        }
+        self.decoder.release_events();
+        self.builder.finish(self.decoder.state())
     }
 
     /// Gives the message as far as it was read, after a failure such as a broken connection: see
-    /// [`Accumulator::into_partial`].
-    pub fn into_partial(self) -> Option<Message> {
-        drop(self.decoder);
-        self.accumulator.into_partial()
+    /// [`Accumulator::into_partial`](crate::Accumulator::into_partial).
+    pub fn into_partial(mut self) -> Option<Message> {
+        self.decoder.release_events();
+        self.builder.take_partial(self.decoder.state())
     }
 
     fn read_to_end(&mut self) -> Result<(), Error> {
@@ -165,14 +160,14 @@ impl MessageDecoder {
     #[inline(never)]
     fn accumulate_event(&mut self) -> Result<(), Error> {
         let Some(event) = self.decoder.stored_event() else { return Ok(()) };
+        let state = self.decoder.state();
         match (event, self.decoder.whole_message()) {
             // A JSON body is the message already, and met the limit on size as a whole.
             (Event::MessageStart(_), Some(whole)) => {
-                self.accumulator.push_sized(&Event::MessageStart(Arc::clone(whole)), Some(0))
+                self.builder.push(&Event::MessageStart(Arc::clone(whole)), state, || 0)
             }
             (Event::MessageStop(_), _) | (_, None) => {
-                let len = self.decoder.data().map_or(0, <[u8]>::len);
-                self.accumulator.push_sized(event, Some(len))
+                self.builder.push(event, state, || self.decoder.data().map_or(0, <[u8]>::len))
             }
             _ => Ok(()),
         }

@@ -46,22 +46,8 @@ pub(super) enum Field {
     Signature,
 }
 
-/// The string of an event that is a delta and has one.
-pub(super) fn text_of<'a>(event: &'a Event<'_>) -> Option<&'a str> {
+/// The target and the string of an event that is a delta and has them.
+pub(super) fn piece_of<'a>(event: &'a Event<'_>) -> Option<(DeltaTarget, &'a str)> {
     let Event::BlockDelta(event) = event else { return None };
-    event.delta.piece().map(|piece| &*piece.text)
-}
-
-/// The same event, with `text` as its string if it has one.
-pub(super) fn with_text<'a>(event: &Event<'_>, text: &'a str) -> Event<'a> {
-    if let Event::BlockDelta(event) = event
-        && let Some((target, old)) = DeltaTarget::of(event)
-    {
-        let mut piece = Piece::new(text);
-        piece.extra = old.extra.clone();
-        let mut delta = target.delta(piece);
-        delta.extra = event.extra.clone();
-        return Event::BlockDelta(delta);
-    }
-    event.clone().into_owned()
+    DeltaTarget::of(event).map(|(target, piece)| (target, &*piece.text))
 }

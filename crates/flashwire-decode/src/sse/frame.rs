@@ -1,6 +1,6 @@
-use std::borrow::Cow;
+use std::{borrow::Cow, iter};
 
-use flashwire_json::to_str;
+use flashwire_json::{find_line_end, to_str};
 use memchr::memchr;
 
 /// The lines up to a blank line, or one comment line between events.
@@ -47,7 +47,12 @@ impl<'a> Frame<'a> {
 
     /// The name and value of each line, unknown fields included. A comment has an empty name.
     pub fn fields(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
-        let lines = self.lines().split(|byte| matches!(byte, b'\n' | b'\r'));
+        let (bytes, mut at) = (self.lines(), 0);
+        let lines = iter::from_fn(move || {
+            let start = Some(at).filter(|start| *start < bytes.len())?;
+            at = find_line_end(bytes, start).unwrap_or(bytes.len()) + 1;
+            Some(&bytes[start..at - 1])
+        });
         lines.filter(|line| !line.is_empty()).map(split_field)
     }
 

@@ -50,7 +50,9 @@ fn a_failure_is_an_error_event_whatever_its_type_says() {
 #[test]
 fn a_frames_name_only_stands_in_for_a_missing_type() {
     let kind = |name: &str, data: &str| {
-        read_event(name.as_bytes(), data.as_bytes(), 0, 0).unwrap().0.kind().to_owned()
+        let mut event = None;
+        read_event(name.as_bytes(), data.as_bytes(), 0, 0, &mut event).unwrap();
+        event.unwrap().kind().to_owned()
     };
     assert_eq!(kind("message_stop", "{}"), "message_stop");
     assert_eq!(kind("error", r#"{"type":"ping"}"#), "ping");

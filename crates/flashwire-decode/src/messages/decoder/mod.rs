@@ -7,13 +7,12 @@ mod surrogates;
 use std::{borrow::Cow, mem, sync::Arc};
 
 use bytes::Bytes;
-use flashwire_protocol::{ApiError, ErrorKind, Event, Extra, MessageStart};
+use flashwire_protocol::{ApiError, ErrorKind, Event, Extra, MessageStart, Piece};
 use memchr::memmem;
 
 use self::{
     body::{Format, NonSseText, find_bare_json, unread_shows_work},
     json_reply::JsonReply,
-    layout::{Layout, Members},
     parser::EventParser,
 };
 use super::{
@@ -21,7 +20,7 @@ use super::{
     error::Error,
     limits::Limits,
     state::{ReplyState, says_something},
-    target::{DeltaTarget, text_of, with_text},
+    target::{DeltaTarget, piece_of},
 };
 use crate::sse;
 
@@ -129,7 +128,7 @@ impl Decoder {
     #[inline(always)]
     pub fn event(&self) -> Event<'_> {
         match &self.current {
-            Current::Matched(target) | Current::Piece(target) => target.event(&self.parser.text),
+            Current::Delta { target, has_members: false, .. } => target.event(&self.parser.text),
             _ => self.rare_event(),
         }
     }
@@ -191,12 +190,11 @@ impl Decoder {
     #[inline]
     pub fn is_progress(&self) -> bool {
         match self.current {
-            Current::Matched(_) | Current::Piece(_) => !self.parser.text.is_empty(),
-            Current::WithMembers { .. } => {
+            Current::Delta { has_members, .. } => {
                 !self.parser.text.is_empty()
-                    || self.members().is_some_and(|members| says_something(&members.of_delta))
+                    || has_members && self.members().is_some_and(|it| says_something(it.1))
             }
-            Current::Event(_) => !self.parser.was_idle,
+            Current::Event => !self.parser.was_idle,
             Current::None | Current::Filler => false,
         }
     }
@@ -282,6 +280,11 @@ impl Decoder {
         &self.parser.state
     }
 
+    /// Lets go of the events, whose contents a message can then take over without a copy.
+    pub(super) fn release_events(&mut self) {
+        (self.parser.event, self.json_reply) = (None, None);
+    }
+
     /// The message of a JSON body, once its events have begun.
     pub(super) fn whole_message(&self) -> Option<&Arc<MessageStart>> {
         self.json_reply.as_ref().map(|reply| &reply.whole)
@@ -291,9 +294,7 @@ impl Decoder {
     #[inline(always)]
     pub(super) fn piece(&self) -> Option<(DeltaTarget, &str)> {
         match self.current {
-            Current::Matched(target)
-            | Current::Piece(target)
-            | Current::WithMembers { target, .. } => Some((target, &self.parser.text)),
+            Current::Delta { target, .. } => Some((target, &self.parser.text)),
             _ => None,
         }
     }
@@ -301,17 +302,15 @@ impl Decoder {
     /// The current event, if it is anything but such a [`piece`](Self::piece).
     #[inline]
     pub(super) fn stored_event(&self) -> Option<&Event<'static>> {
-        match &self.current {
-            Current::Event(event) => Some(event),
-            _ => None,
-        }
+        self.parser.event.as_ref().filter(|_| matches!(self.current, Current::Event))
     }
 
     /// The current event's data, if it came in a frame of its own.
     pub(super) fn data(&self) -> Option<&[u8]> {
         match self.current {
-            Current::Matched(_) | Current::WithMembers { is_whole_frame: true, .. } => {
-                Some(self.parser.layouts.latest()?.data_of(self.raw()))
+            // A layout has its data on one line.
+            Current::Delta { is_matched: true, .. } => {
+                self.frames.frame().fields().find(|(name, _)| *name == b"data").map(|it| it.1)
             }
             Current::None | Current::Filler => None,
             _ if self.parser.ready.is_empty() && !self.parser.came_whole => {
@@ -340,11 +339,12 @@ impl Decoder {
             self.current = Current::None;
             return Some(false);
         };
-        let layout = self.parser.layouts.latest_mut()?;
-        let len = layout.match_frame(bytes, &mut self.parser.text)?;
+        let layout = self.parser.layouts.latest()?;
+        let len = layout.match_plain(bytes, &mut self.parser.text)?;
         let ends_in_cr = bytes[len - 1] == b'\r';
         self.frames.accept(len, ends_in_cr);
-        self.current = Current::of_layout(layout, true);
+        self.current =
+            Current::Delta { target: layout.target, is_matched: true, has_members: false };
         Some(true)
     }
 
@@ -357,44 +357,65 @@ impl Decoder {
             if self.parser.ready.is_empty() && !matches!(self.current, Current::None) {
                 self.unframed.clear();
             }
-            self.current = self.step().map_err(|error| self.fail(error))?;
+            if let Err(error) = self.step() {
+                return Err(self.fail(error));
+            }
             if stop_at_fillers || !matches!(self.current, Current::Filler) {
                 break;
             }
         }
-        self.fast = (self.piece().is_some() || matches!(self.current, Current::None))
-            && !self.is_ended
-            && self.parser.surrogates.len() == 0
-            && self
-                .parser
-                .layouts
-                .latest()
-                .is_some_and(|layout| self.parser.state.expects_deltas(layout.target.index));
+        let EventParser { layouts, state, ready, .. } = &self.parser;
+        self.fast = layouts
+            .latest()
+            .is_some_and(|it| it.is_plain() && state.expects_deltas(it.target.index))
+            && self.parser.may_match()
+            && ready.is_empty()
+            && !self.is_ended;
         Ok(!matches!(self.current, Current::None))
     }
 
-    fn step(&mut self) -> Result<Current, Error> {
+    /// Sets `current`.
+    #[inline(always)]
+    fn step(&mut self) -> Result<(), Error> {
         if self.parser.ready.is_empty() {
-            let outcome = if self.is_json() { self.read_json() } else { self.read_frame() }?;
+            self.current = if self.is_json() { self.read_json()? } else { self.read_frame()? };
             if self.parser.surrogates.len() > self.parser.limits.blocks {
                 return Err(Error::too_many_blocks(self.parser.limits.blocks));
             }
-            if self.parser.ready.is_empty() {
-                return Ok(outcome);
-            }
         }
-        let Some(event) = self.parser.ready.pop_front() else { return Ok(Current::None) };
-        if let Some(reply) = &mut self.json_reply {
-            self.parser.state.observe(&event)?;
+        if self.parser.ready.is_empty() { Ok(()) } else { self.take_ready() }
+    }
+
+    #[inline(never)]
+    fn take_ready(&mut self) -> Result<(), Error> {
+        (self.current, self.parser.event) = (Current::Event, self.parser.ready.pop_front());
+        if let (Some(reply), Some(event)) = (&mut self.json_reply, &self.parser.event) {
+            self.parser.state.observe(event)?;
             // `ready` is empty only after the last event, which is how `raw` knows that one.
             if self.parser.ready.is_empty() {
                 reply.queue_next_part(&mut self.parser.ready);
             }
         }
-        Ok(Current::Event(event))
+        Ok(())
     }
 
+    #[inline(always)]
     fn read_frame(&mut self) -> Result<Current, Error> {
+        let at_hand = self.frames.peek().unwrap_or_default();
+        if self.parser.may_match()
+            && let Some(len) = self.parser.layouts.match_any(at_hand, &mut self.parser.text)
+            && let Some(layout) = self.parser.layouts.latest()
+        {
+            let ends_in_cr = at_hand[len - 1] == b'\r';
+            self.frames.accept(len, ends_in_cr);
+            if !self.parser.text.is_empty() {
+                self.parser.state.observe_growth(layout.target.index);
+            }
+            let has_members = !layout.is_plain();
+            return Ok(Current::Delta { target: layout.target, is_matched: true, has_members });
+        }
+        let len_at_hand = at_hand.len();
+
         let cut = match self.frames.advance() {
             Ok(true) => false,
             Ok(false) if self.is_ended && self.frames.advance_to_end() == Ok(true) => true,
@@ -416,9 +437,10 @@ impl Decoder {
         if frame.data_bytes().is_none() && !self.parser.state.has_begun() {
             self.non_sse.observe(&frame, cut);
         }
-        self.parser.read(&frame, cut)
+        self.parser.read(&frame, cut, frame.raw().len() <= len_at_hand)
     }
 
+    #[inline(never)]
     fn read_json(&mut self) -> Result<Current, Error> {
         if self.json_reply.is_some() {
             return Ok(self.skip_unread());
@@ -441,22 +463,30 @@ impl Decoder {
         if self.unframed.is_empty() { Current::None } else { Current::Filler }
     }
 
-    fn members(&self) -> Option<&Members> {
-        self.parser.layouts.latest()?.members()
+    /// The unknown members of the current delta's event, and its own.
+    fn members(&self) -> Option<(&Extra, &Extra)> {
+        if matches!(self.current, Current::Delta { is_matched: true, .. }) {
+            let members = &self.parser.layouts.latest()?.members;
+            return Some((&members.of_event, &members.of_delta));
+        }
+        let Some(Event::BlockDelta(event)) = &self.parser.event else { return None };
+        Some((&event.extra, &event.delta.piece()?.extra))
     }
 
     #[inline(never)]
     fn rare_event(&self) -> Event<'_> {
-        match (&self.current, self.members()) {
-            (Current::WithMembers { target, .. }, Some(members)) => {
-                members.event(*target, &self.parser.text)
-            }
-            (Current::Event(event), _) => {
-                let text = text_of(event);
-                text.map_or_else(|| event.clone(), |text| with_text(event, text))
-            }
-            _ => Event::Ping(Extra::new()),
+        let stored = self.stored_event();
+        // The deltas of a JSON body own their text, which a clone would copy.
+        let Some((target, text)) = self.piece().or_else(|| piece_of(stored?)) else {
+            return stored.cloned().unwrap_or(Event::Ping(Extra::new()));
+        };
+        let (mut piece, mut extra) = (Piece::new(text), Extra::new());
+        if let Some((of_event, of_delta)) = self.members() {
+            (extra, piece.extra) = (of_event.clone(), of_delta.clone());
         }
+        let mut event = target.delta(piece);
+        event.extra = extra;
+        Event::BlockDelta(event)
     }
 }
 
@@ -467,31 +497,18 @@ impl Default for Decoder {
 }
 
 /// What the last step arrived at.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 enum Current {
     None,
     /// A frame that holds no event.
     Filler,
-    /// A plain delta whose frame matched the latest layout whole.
-    Matched(DeltaTarget),
-    /// A plain delta whose frame was split into fields.
-    Piece(DeltaTarget),
-    /// A delta with unknown members, which the latest layout holds.
-    WithMembers {
+    /// A delta whose string is the parser's `text`. Any unknown members are in the latest layout if
+    /// that matched it, and otherwise in the parser's `event`.
+    Delta {
         target: DeltaTarget,
-        is_whole_frame: bool,
+        is_matched: bool,
+        has_members: bool,
     },
-    Event(Event<'static>),
-}
-
-impl Current {
-    /// The delta that `layout` has just matched.
-    #[inline(always)]
-    fn of_layout(layout: &Layout, is_whole_frame: bool) -> Self {
-        match layout.members() {
-            Some(_) => Self::WithMembers { target: layout.target, is_whole_frame },
-            None if is_whole_frame => Self::Matched(layout.target),
-            None => Self::Piece(layout.target),
-        }
-    }
+    /// The parser's `event`.
+    Event,
 }

@@ -14,7 +14,7 @@ use crate::{
         error::Error,
         limits::Limits,
         state::{Effect, ReplyState},
-        target::{DeltaTarget, with_text},
+        target::DeltaTarget,
     },
     sse::Frame,
 };
@@ -24,7 +24,9 @@ use crate::{
 pub(super) struct EventParser {
     /// The string of the latest delta.
     pub(super) text: String,
-    /// Events that are yet to be handed out.
+    /// The latest event that is not such a delta.
+    pub(super) event: Option<Event<'static>>,
+    /// Where a frame or a body gives several events, those that are yet to be handed out.
     pub(super) ready: VecDeque<Event<'static>>,
     /// Whether the frame that gave those events was idle: see [`Effect::Idle`].
     pub(super) was_idle: bool,
@@ -40,35 +42,42 @@ pub(super) struct EventParser {
 }
 
 impl EventParser {
-    /// Reads a frame. Most deltas are returned, with their string in `text`; other events go to
-    /// `ready`. A frame that is `cut` lacks its blank line.
-    pub(super) fn read(&mut self, frame: &Frame<'_>, cut: bool) -> Result<Current, Error> {
+    /// Whether the next frame can be read by a layout, if one matches it.
+    #[inline]
+    pub(super) fn may_match(&self) -> bool {
+        self.layouts.latest().is_some() && !self.state.stopped && self.surrogates.len() == 0
+    }
+
+    /// Reads a frame. One that is `cut` lacks its blank line, and one that `was_at_hand` had come
+    /// whole when the layouts were tried on it.
+    #[inline]
+    pub(super) fn read(
+        &mut self,
+        frame: &Frame<'_>,
+        cut: bool,
+        was_at_hand: bool,
+    ) -> Result<Current, Error> {
         let data = frame.data_bytes().unwrap_or_default();
-        if matches!(data.trim_ascii(), b"" | b"[DONE]" | b"null" | b"ping") {
+        if !data.starts_with(b"{")
+            && matches!(data.trim_ascii(), b"" | b"[DONE]" | b"null" | b"ping")
+        {
             return self.read_empty(frame, data, cut).map(|()| Current::Filler);
         }
-        if !self.state.stopped
-            && self.surrogates.len() == 0
-            && let Some(layout) = self.layouts.match_fields(frame, &mut self.text)
-        {
-            if !self.text.is_empty() {
-                self.state.observe_growth(layout.target.index);
-            }
-            return Ok(Current::of_layout(layout, false));
-        }
         let name = frame.name_bytes().unwrap_or_default();
-        match read_event(name, data, self.limits.blocks, self.credit_used) {
-            Ok((Event::Unknown(event), _))
-                if matches!(&*event.kind, "message" | "") && self.read_whole_message(data)? =>
-            {
-                Ok(Current::Filler)
-            }
-            Ok((event, findings)) => self.accept(event, &findings, frame, !cut),
+        match read_event(name, data, self.limits.blocks, self.credit_used, &mut self.event) {
+            Ok(_) if self.may_be_message() && self.read_whole_message(data)? => Ok(Current::Filler),
+            Ok(findings) => self.accept(&findings, frame, was_at_hand && !cut),
             Err(error) => {
                 let error = Error::unreadable("an event", &error).quoting(data);
                 self.read_unreadable(frame, data, cut, error).map(|()| Current::Filler)
             }
         }
+    }
+
+    /// Whether the latest event has the type of a whole message, or none.
+    #[inline]
+    fn may_be_message(&self) -> bool {
+        matches!(&self.event, Some(Event::Unknown(event)) if matches!(&*event.kind, "message" | ""))
     }
 
     /// Takes `json` as the whole reply, if it is a message and none has begun. With no stop reason
@@ -142,31 +151,32 @@ impl EventParser {
     }
 
     /// Takes in the event of `frame`, whose string, if it is a delta, has yet to be read.
+    #[inline(always)]
     fn accept(
         &mut self,
-        mut event: Event<'static>,
         findings: &Findings,
         frame: &Frame<'_>,
         mut may_learn: bool,
     ) -> Result<Current, Error> {
-        if self.state.has_gaps(&event) {
+        let Some(event) = &mut self.event else { return Ok(Current::Filler) };
+        if self.state.has_gaps(event) {
             // The layout of a delta with no index would not say which block it is for.
             may_learn = false;
-            if let Some(start) = self.state.fill_gaps(&mut event, &mut self.anomalies)? {
+            if let Some(start) = self.state.fill_gaps(event, &mut self.anomalies)? {
                 self.state.observe(&start)?;
                 self.ready.push_back(start);
             }
         }
-        match self.state.observe(&event)? {
+        match self.state.observe(event)? {
             Effect::Ignored if !findings.delta_string.is_empty() => {
-                return Err(Error::too_late(&event));
+                return Err(Error::too_late(event));
             }
             Effect::Ignored => return Ok(Current::Filler),
             effect => self.was_idle = effect == Effect::Idle,
         }
         self.anomalies.note_findings(findings);
 
-        if let Event::BlockDelta(delta) = &event
+        if let Event::BlockDelta(delta) = event
             && let Some((target, piece)) = DeltaTarget::of(delta)
         {
             let place = findings.delta_string.clone();
@@ -176,28 +186,27 @@ impl EventParser {
             }
             if !string.is_empty() {
                 self.state.observe_growth(target.index);
-                self.was_idle = false;
             }
-            if may_learn && let Some(layout) = self.layouts.learn(frame, place, delta) {
-                return Ok(Current::of_layout(layout, false));
+            if may_learn {
+                self.layouts.learn(frame, place, delta);
             }
-            if delta.extra.is_empty() && piece.extra.is_empty() {
-                return Ok(Current::Piece(target));
-            }
-            self.ready.push_back(with_text(&event, &self.text).into_owned());
-            return Ok(Current::Filler);
+            let has_members = !delta.extra.is_empty() || !piece.extra.is_empty();
+            return Ok(Current::Delta { target, is_matched: false, has_members });
         }
 
-        if let Event::BlockStart(start) = &event {
-            self.layouts.expect(start.index);
+        if matches!(event, Event::BlockStart(_)) {
             self.credit_used = findings.credit_used;
         }
-        for target in self.surrogates.abandon_before(&event) {
-            self.anomalies.note(Anomaly::LoneSurrogate);
-            self.ready.push_back(target.event("\u{fffd}"));
+        if self.surrogates.len() != 0 {
+            for target in self.surrogates.abandon_before(event) {
+                self.anomalies.note(Anomaly::LoneSurrogate);
+                self.ready.push_back(target.event("\u{fffd}"));
+            }
         }
-        self.ready.push_back(event);
-        Ok(Current::Filler)
+        if !self.ready.is_empty() {
+            self.ready.extend(self.event.take());
+        }
+        Ok(Current::Event)
     }
 }
 

@@ -39,7 +39,6 @@ impl PendingSurrogates {
     /// Gives up on the surrogates that cannot be paired after `event`, and returns their targets.
     pub(super) fn abandon_before(&mut self, event: &Event<'_>) -> Vec<DeltaTarget> {
         let index = match event {
-            _ if self.0.is_empty() => return Vec::new(),
             Event::BlockStart(start) => start.index,
             Event::BlockStop(stop) => stop.index,
             Event::MessageDelta(event) if event.stop_reason().is_some() => {
