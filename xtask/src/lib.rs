@@ -15,5 +15,6 @@ pages! {
     errors: "docs/errors.md",
     limits: "docs/limits.md",
     long_runs: "docs/long-runs.md",
+    pacing: "docs/pacing.md",
     providers: "docs/providers.md",
 }

@@ -5,6 +5,8 @@ mod clients;
 mod decoder;
 mod json;
 mod linear;
+#[cfg(feature = "clients")]
+mod pacing;
 mod protocol;
 mod recorded;
 #[cfg(feature = "clients")]

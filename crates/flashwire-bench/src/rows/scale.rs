@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::clients::MIB;
+use super::pacing;
 use crate::child::{Footprint, Task};
 use crate::clients::ENTRANTS;
 use crate::line::{Line, Target, Unit};
@@ -66,7 +67,7 @@ pub fn bulk(options: &Options) -> Result<Vec<Line>> {
     let (size, rate) = (format!("{},000", items / 1000), format!("{},000", per_second / 1000));
     let growth =
         Line::new("Ten times the size: bulk", Unit::Nanos, whole.cpu_nanos, Target::OfFloor(12.0));
-    Ok(vec![
+    let mut lines = vec![
         Line::new(
             format!("Bulk, {size} items: peak memory"),
             Unit::Bytes,
@@ -81,11 +82,13 @@ pub fn bulk(options: &Options) -> Result<Vec<Line>> {
         ),
         Line::new("Share of requests refused", Unit::Percent, refused, Target::AtMost(5.0)),
         Line { floor: Some(tenth.cpu_nanos), ..growth },
-    ])
+    ];
+    lines.extend(pacing::limits(options)?);
+    Ok(lines)
 }
 
 /// Runs a job, and checks that each item has the answer to its own prompt.
-fn job(mock: &Mock, items: usize) -> Result<(Footprint, Duration)> {
+pub(super) fn job(mock: &Mock, items: usize) -> Result<(Footprint, Duration)> {
     let folder = TempDir::new()?;
     let (input, output) = (folder.path().join("in.jsonl"), folder.path().join("out.jsonl"));
     let prompt = |id: &str| format!("Is review {id} positive or negative? Answer in one word.");
