@@ -114,6 +114,16 @@ impl Lap {
         output
     }
 
+    /// Counts the CPU time that another process takes during the work, and not this one's.
+    #[cfg(feature = "clients")]
+    pub fn time_of<T>(&mut self, process: u32, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let clock = ClockId::pid_cpu_clock_id(nix::unistd::Pid::from_raw(process.try_into()?))?;
+        let start = clock.now()?;
+        let output = work()?;
+        self.cpu = (clock.now()? - start).into();
+        Ok(output)
+    }
+
     /// Times work that must give exactly `text` to its sink.
     pub fn expect_text(
         &mut self,

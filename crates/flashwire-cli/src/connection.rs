@@ -9,7 +9,7 @@ use clap::builder::TypedValueParser;
 use clap::{Args, ValueEnum};
 use flashwire::http::{HeaderName, HeaderValue, Uri};
 use flashwire::transport::Transport;
-use flashwire::{Client, Options, Provider};
+use flashwire::{Client, Options, Provider, Recorder};
 use flashwire_mock::Mock;
 
 use crate::input;
@@ -43,6 +43,9 @@ pub(crate) struct Connection {
     /// Add a header to each request; may be repeated
     #[arg(long, value_name = "'NAME: VALUE'", value_parser = HeaderParser)]
     header: Vec<(HeaderName, HeaderValue)>,
+    /// Write each exchange to this folder, without secrets, for `flashwire mock --replay`
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
     /// Also trust the certificates in this PEM file
     #[arg(long, value_name = "FILE")]
     ca_cert: Option<PathBuf>,
@@ -127,7 +130,12 @@ impl Connection {
             client = client.key("no-key-is-needed-offline");
         }
         let client = client.provider(provider).transport(transport.build()?).build()?;
-        Ok(Connected { client: client.with(|options| self.apply(options)), _mock: mock })
+        let mut client = client.with(|options| self.apply(options));
+        let recorder = self.record.as_ref().map(Recorder::create).transpose()?;
+        if let Some(recorder) = &recorder {
+            client = client.with(|options| options.record(recorder.clone()));
+        }
+        Ok(Connected { client, recorder, _mock: mock })
     }
 
     fn apply(&self, mut options: Options) -> Options {
@@ -150,7 +158,16 @@ impl Connection {
 /// A client, and the mock that it talks to if it is offline.
 pub(crate) struct Connected {
     client: Client,
+    recorder: Option<Recorder>,
     _mock: Option<Mock>,
+}
+
+impl Drop for Connected {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.recorder.as_ref().map(Recorder::check) {
+            note(format_args!("the recording is incomplete: {error}"));
+        }
+    }
 }
 
 impl Deref for Connected {

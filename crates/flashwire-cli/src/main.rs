@@ -9,6 +9,7 @@ mod input;
 mod interrupts;
 mod mock;
 mod output;
+mod relay;
 mod results;
 mod send;
 mod settings;
@@ -43,6 +44,8 @@ enum Command {
     Bulk(Box<bulk::Bulk>),
     /// Print a job's answers as JSON lines or CSV
     Results(results::Results),
+    /// Serve the provider on loopback to any Anthropic SDK, with metering, and print the base URL
+    Relay(relay::Relay),
     /// Count the tokens of a prompt
     Count(endpoints::Count),
     /// List the provider's models
@@ -77,6 +80,7 @@ impl Command {
             Self::Decode(command) => command.run(out),
             Self::Bulk(command) => command.run(out).await,
             Self::Results(command) => command.run(out),
+            Self::Relay(command) => command.run(out).await,
             Self::Count(command) => command.run(out).await,
             Self::Models(command) => command.run(out).await,
             Self::Credits(command) => command.run(out).await,

@@ -5,7 +5,6 @@ use std::time::Duration;
 use clap::Args;
 use flashwire_mock::Reply;
 
-use crate::input;
 use crate::output::{Exit, Result, Stdout};
 
 #[derive(Args)]
@@ -13,8 +12,8 @@ pub(crate) struct Mock {
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long)]
     port: Option<u16>,
-    /// Answer every request with this captured body, SSE or JSON
-    #[arg(long, value_name = "FILE")]
+    /// Answer every request with this captured body, SSE or JSON; or only those of a folder that --record wrote
+    #[arg(long, value_name = "FILE|DIR")]
     replay: Option<PathBuf>,
     /// Take only this key [default: any, or none]
     #[arg(long)]
@@ -69,13 +68,15 @@ impl Mock {
         if let Some(seconds) = self.retry_after {
             builder = builder.retry_after(Duration::from_secs(seconds));
         }
-        let reply = match &self.replay {
-            Some(path) => Reply::file(path).map_err(|why| input::unreadable(path, &why))?,
-            None => Reply::default(),
-        };
-        let reply = reply.delay(Duration::from_millis(self.delay));
+        let delay = Duration::from_millis(self.delay);
+        let always = |reply: Reply| move |_: &_| reply.clone().delay(delay);
+        builder = match &self.replay {
+            Some(path) if path.is_dir() => builder.replay(path),
+            Some(path) => Reply::file(path).map(|reply| builder.respond(always(reply))),
+            None => Ok(builder.respond(always(Reply::default()))),
+        }
+        .map_err(|why| Exit::config(why.to_string()))?;
         let mock = builder
-            .respond(move |_| reply.clone())
             .start()
             .map_err(|why| Exit::config(format!("cannot serve on port {port}: {why}")))?;
         out.line(mock.url())?;

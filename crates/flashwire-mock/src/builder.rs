@@ -1,5 +1,6 @@
 //! The settings of a server.
 
+use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 use std::{fmt, io};
@@ -7,6 +8,7 @@ use std::{fmt, io};
 use crate::connection::Acceptor;
 use crate::lock;
 use crate::rate::{Bucket, Random, Window};
+use crate::recording::Recording;
 use crate::{Mock, Received, Reply};
 
 impl Mock {
@@ -53,6 +55,26 @@ impl Builder {
     pub fn respond(mut self, respond: impl FnMut(&Received) -> Reply + Send + 'static) -> Self {
         self.acceptor.service.respond = Some(Mutex::new(Box::new(respond)));
         self
+    }
+
+    /// Fails any request that has no reply in the script, a route or a recording with a 400, instead
+    /// of making one up. [`Mock::unexpected_count`] counts those.
+    pub fn strict(mut self) -> Self {
+        self.acceptor.service.is_strict = true;
+        self
+    }
+
+    /// Answers from a folder that Flashwire's `Recorder` wrote, and is [`strict`](Self::strict).
+    ///
+    /// A request matches by its path and its JSON, whatever the order of the members. One that was
+    /// recorded several times gets those replies in order, and then the last again.
+    ///
+    /// # Errors
+    ///
+    /// Fails, naming the file, if the folder has no exchange or one that cannot be read.
+    pub fn replay(mut self, folder: impl AsRef<Path>) -> io::Result<Self> {
+        self.acceptor.service.recording = Mutex::new(Recording::read(folder.as_ref())?);
+        Ok(self.strict())
     }
 
     /// Answers every request for `path`, such as `/v1/credits`, with `reply`.

@@ -11,6 +11,7 @@ mod mock;
 mod playback;
 mod rate;
 mod received;
+mod recording;
 mod render;
 mod reply;
 mod schema;

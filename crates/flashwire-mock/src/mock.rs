@@ -90,6 +90,11 @@ impl Mock {
         self.service().rate_limited.load(SeqCst)
     }
 
+    /// How many requests a [strict](crate::Builder::strict) mock had no reply for.
+    pub fn unexpected_count(&self) -> usize {
+        self.service().unexpected.load(SeqCst)
+    }
+
     /// How many connections have been accepted.
     pub fn connections_opened(&self) -> usize {
         self.acceptor.opened.load(SeqCst)

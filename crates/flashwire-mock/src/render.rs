@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use flashwire_protocol::{Event, Extra, MINIMAX_M3_1_FLASH, Message, Request};
+use flashwire_protocol::{Event, EventWriter, Extra, MINIMAX_M3_1_FLASH, Message, Request};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Response};
 
@@ -102,7 +102,12 @@ impl Payload {
             usage.output_tokens = message.usage.output_tokens.and(Some(0));
         }
         events.insert(1, Event::Ping(Extra::new()));
-        Self::ok(EVENT_STREAM, events.iter().map(|event| event.to_frame().into()).collect())
+        let mut writer = EventWriter::default();
+        let frames = events.iter().map(|event| {
+            writer.forward(event).expect("a message's own events are in order");
+            writer.take()
+        });
+        Self::ok(EVENT_STREAM, frames.collect())
     }
 
     fn failure(failure: &Failure, id: &str) -> Self {

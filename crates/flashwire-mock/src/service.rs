@@ -16,6 +16,7 @@ use tokio::time::sleep;
 use crate::activity::InProgress;
 use crate::playback::Body;
 use crate::rate::Limiter;
+use crate::recording::Recording;
 use crate::render::{refusal, render};
 use crate::{Envelope, Failure, ID_PREFIX, Received, Reply, endpoints, lock, upload};
 
@@ -29,6 +30,9 @@ pub(crate) struct Service {
     pub(crate) routes: HashMap<String, Reply>,
     pub(crate) script: Mutex<VecDeque<Reply>>,
     pub(crate) respond: Option<Mutex<Respond>>,
+    pub(crate) recording: Mutex<Recording>,
+    pub(crate) is_strict: bool,
+    pub(crate) unexpected: AtomicUsize,
     pub(crate) forgetful: bool,
     pub(crate) received: Mutex<Vec<Received>>,
     pub(crate) requests: AtomicUsize,
@@ -87,11 +91,18 @@ impl Service {
         if let Some(reply) = self.routes.get(received.path()) {
             return Ok(reply.clone());
         }
+        if let Some(reply) = lock(&self.recording).reply_to(received) {
+            return Ok(reply);
+        }
         let body = match (received.method.as_str(), received.path()) {
             ("POST", "/v1/messages" | "/anthropic/v1/messages") => {
                 checked(received)?;
-                return Ok(self.next_reply(received));
+                return match self.next_reply(received) {
+                    None if self.is_strict => Err(self.unexpected(received)),
+                    reply => Ok(reply.unwrap_or_default()),
+                };
             }
+            _ if self.is_strict => return Err(self.unexpected(received)),
             ("POST", "/v1/messages/count_tokens") => endpoints::count(checked(received)?),
             ("POST", "/anthropic/v1/messages/count_tokens") => {
                 endpoints::nested_count(checked(received)?)
@@ -121,9 +132,16 @@ impl Service {
         Err(Failure::new(401, problem).envelope(Envelope::EvoLink).code("unauthorized"))
     }
 
-    fn next_reply(&self, received: &Received) -> Reply {
+    fn unexpected(&self, received: &Received) -> Failure {
+        self.unexpected.fetch_add(1, SeqCst);
+        // The prompt is not quoted, since its words could pass for the cause.
+        let (method, path) = (&received.method, received.path());
+        Failure::new(400, format!("the mock is strict, and has no reply for this {method} {path}"))
+    }
+
+    fn next_reply(&self, received: &Received) -> Option<Reply> {
         let scripted = lock(&self.script).pop_front();
-        scripted.or_else(|| Some(lock(self.respond.as_ref()?)(received))).unwrap_or_default()
+        scripted.or_else(|| Some(lock(self.respond.as_ref()?)(received)))
     }
 }
 

@@ -1,11 +1,12 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-// Imports point one way: from these three, which use the client as any user could,
+// Imports point one way: from these four, which use the client as any user could,
 mod agent;
 #[cfg(feature = "blocking")]
 pub mod blocking;
 pub mod bulk;
+pub mod relay;
 
 // to the client,
 mod client;
@@ -38,9 +39,9 @@ pub use self::agent::{
 };
 #[cfg(feature = "schemars")]
 pub use self::agent::{Extract, Extracted};
-pub use self::call::{Attempt, Hook, Pacer, RateLimit, RateLimits};
+pub use self::call::{Attempt, Hook, Pacer, RateLimit, RateLimits, Recorder};
 pub use self::client::{
     Attachment, Auth, Balance, Client, ClientBuilder, Credits, EventStream, MessageStream, Model,
-    Options, Prices, Provider, Reply, TextStream, Upload,
+    Options, Prices, Provider, RawStream, Receipt, Reply, TextStream, Upload,
 };
 pub use self::error::{Delivery, Error};

@@ -3,10 +3,12 @@
 mod basics;
 mod forwarding;
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use flashwire::protocol::Json;
-use flashwire::{Client, MINIMAX_M3_1_FLASH, Provider, Request};
+use flashwire::{Client, MINIMAX_M3_1_FLASH, Provider, Recorder, Request};
 
 #[derive(Args)]
 pub(crate) struct Live {
@@ -25,6 +27,9 @@ pub(crate) struct Live {
     /// Only talk for 30 turns, and compact to stay within this many tokens
     #[arg(long, value_name = "TOKENS")]
     window: Option<u64>,
+    /// Where to record the exchanges, without the key
+    #[arg(long, value_name = "DIR", default_value = "target/live")]
+    record: PathBuf,
     /// Add a member to every request
     #[arg(long, value_name = "NAME=JSON")]
     field: Vec<String>,
@@ -33,8 +38,11 @@ pub(crate) struct Live {
 impl Live {
     pub(crate) async fn run(self) -> Result<()> {
         let client = Client::builder().provider(Provider::custom(&self.base_url)).build()?;
+        let recorder = Recorder::create(&self.record)?;
         // A retry would hide what the server said.
-        let client = client.with(|options| options.retries(0).check(false));
+        let client =
+            client.with(|options| options.retries(0).check(false).record(recorder.clone()));
+        println!("Recording to {}", self.record.display());
         let mut blank = Request::new(&self.model).max_tokens(self.max_tokens).temperature(0.0);
         for field in &self.field {
             let (name, json) = field.split_once('=').context("expected NAME=JSON")?;
@@ -65,7 +73,7 @@ impl Live {
         show("error, not streamed", server.envelope(false).await);
         show("error, streamed", server.envelope(true).await);
         ensure!(!needed.contains(&false), "the server lacks something that Flashwire needs");
-        Ok(())
+        Ok(recorder.check()?)
     }
 }
 

@@ -10,6 +10,8 @@ mod pacing;
 mod protocol;
 mod recorded;
 #[cfg(feature = "clients")]
+mod relay;
+#[cfg(feature = "clients")]
 mod scale;
 mod shapes;
 #[cfg(feature = "clients")]
@@ -48,6 +50,8 @@ pub const ROWS: &[(&str, Measure)] = &[
     ("14", scale::bulk),
     ("15", shapes::messages),
     ("16", protocol::read_model),
+    #[cfg(feature = "clients")]
+    ("17", relay::costs),
     #[cfg(feature = "clients")]
     ("wrappers", wrappers::costs),
     ("linear", linear::growth),

@@ -131,13 +131,13 @@ fn tool_loop(options: &Options) -> Result<Option<Line>> {
 }
 
 /// The `flashwire` binary, and a folder for it to work in.
-struct Binary {
-    path: PathBuf,
-    folder: TempDir,
+pub(super) struct Binary {
+    pub(super) path: PathBuf,
+    pub(super) folder: TempDir,
 }
 
 impl Binary {
-    fn build() -> Result<Self> {
+    pub(super) fn build() -> Result<Self> {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
         cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
         cargo.args([

@@ -266,7 +266,7 @@ fn wait_for(condition: impl Fn() -> bool) {
 }
 
 #[cfg(unix)]
-fn signal(child: &Child, name: &str) {
+pub(crate) fn signal(child: &Child, name: &str) {
     let kill = Command::new("sh").arg("-c").arg(format!("kill {name} {}", child.id())).status();
     assert!(kill.unwrap().success());
 }

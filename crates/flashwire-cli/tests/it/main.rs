@@ -4,5 +4,6 @@ mod ask;
 mod bulk;
 mod daily;
 mod json;
+mod relay;
 mod session;
 mod support;

@@ -77,6 +77,12 @@ impl MessageDecoder {
         self.decoder.json()
     }
 
+    /// The decoder beneath, which knows how far the reply has come.
+    #[inline]
+    pub fn decoder(&self) -> &Decoder {
+        &self.decoder
+    }
+
     /// Removes and returns the bytes that no event has covered: see [`Decoder::take_unread`].
     pub fn take_unread(&mut self) -> Bytes {
         self.decoder.take_unread()

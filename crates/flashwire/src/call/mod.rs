@@ -7,6 +7,8 @@ mod hook;
 mod pacer;
 mod payload;
 mod rate_limits;
+mod recorder;
+mod reply_body;
 mod response;
 mod retry;
 mod salvage;
@@ -34,7 +36,9 @@ pub use self::hook::{Attempt, Hook};
 pub use self::pacer::Pacer;
 pub(crate) use self::payload::Payload;
 pub use self::rate_limits::{RateLimit, RateLimits};
-pub(crate) use self::response::{EarlyReport, Response};
+pub use self::recorder::Recorder;
+pub(crate) use self::reply_body::ReplyBody;
+pub(crate) use self::response::Response;
 pub(crate) use self::retry::Budget;
 pub(crate) use self::service::{BoxError, BoxService};
 pub(crate) use self::settings::{Server, Settings};
@@ -194,7 +198,7 @@ impl Call<'_> {
                 clock.poll_expired(cx).map(|error| Err(no_response(withdrawal.withdraw(), error)))
             }
         });
-        let (mut parts, body) = response.await?.into_parts();
+        let (mut parts, mut body) = response.await?.into_parts();
         clock.start_body();
         let mut settings = settings.clone();
         if let Some(sent) = parts.extensions.get::<transport::ProxyAuthorization>() {
@@ -205,6 +209,9 @@ impl Call<'_> {
             permit.heard(&parts.headers);
         }
         let head = ResponseHead { status: parts.status, headers: parts.headers };
+        if let Some(recorder) = &settings.recorder {
+            body = body.recorded(recorder.start(self.path, &self.payload, &head, &settings));
+        }
         let response = Response::new(server.clone(), settings, head, clock, body);
         response.expect_success(|| host.describe(self.path)).await
     }

@@ -90,7 +90,7 @@ impl Response {
 
     /// Starts to read on after a failure that a stream reported before any work. `unread` is what
     /// has come from that report on. The error comes from [`poll_verdict`](Self::poll_verdict).
-    pub(crate) fn read_on(&mut self, report: ApiError, unread: Bytes) -> EarlyReport {
+    pub(super) fn read_on(&mut self, report: ApiError, unread: Bytes) -> EarlyReport {
         /// A server that has refused a request closes its stream at once.
         const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -100,7 +100,7 @@ impl Response {
     }
 
     /// The error for an early report, which is a refusal only if the body ends without any work.
-    pub(crate) fn poll_verdict(
+    pub(super) fn poll_verdict(
         &mut self,
         cx: &mut Context<'_>,
         early: &mut EarlyReport,
@@ -170,9 +170,13 @@ impl Response {
 
     pub(crate) fn with_partial(&self, error: Error, mut partial: Option<Message>) -> Error {
         if let Some(partial) = &mut partial {
-            partial.scrub(|text, place| self.settings.secrets.remove_from_reply(text, place));
+            self.scrub(partial);
         }
         error.with_partial(partial)
+    }
+
+    pub(crate) fn scrub(&self, message: &mut Message) {
+        message.scrub(|text, place| self.settings.secrets.remove_from_reply(text, place));
     }
 
     /// Compressed data is full of control characters, and JSON and events have none.
@@ -223,7 +227,7 @@ impl Response {
 }
 
 /// A failure that a stream reported before any work, and the bytes since.
-pub(crate) struct EarlyReport {
+pub(super) struct EarlyReport {
     report: ApiError,
     rest: Vec<u8>,
     limit: usize,

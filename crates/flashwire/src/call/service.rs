@@ -11,6 +11,8 @@ use http::{Request, Response};
 use http_body::Body;
 use tower_service::Service;
 
+use super::recorder::Take;
+
 pub(crate) struct BoxService(Box<dyn Fn(Request<RequestBody>) -> Sending + Send + Sync>);
 
 impl BoxService {
@@ -45,6 +47,26 @@ impl BoxBody {
         cx: &mut Context<'_>,
     ) -> Poll<Result<Option<Bytes>, BoxError>> {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().poll_chunk(cx)
+    }
+
+    pub(super) fn recorded(self, take: Take) -> Self {
+        Self(Mutex::new(Box::pin(Recorded(self, take))))
+    }
+}
+
+struct Recorded(BoxBody, Take);
+
+impl Chunks for Recorded {
+    fn poll_chunk(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Bytes>, BoxError>> {
+        let chunk = ready!(self.0.poll_chunk(cx));
+        match &chunk {
+            Ok(chunk) => self.1.body.extend_from_slice(chunk.as_deref().unwrap_or_default()),
+            Err(_) => self.1.is_cut = true,
+        }
+        Poll::Ready(chunk)
     }
 }
 

@@ -9,6 +9,7 @@ use http::HeaderMap;
 use super::address::BaseUrl;
 use super::hook::Hook;
 use super::pacer::Pacer;
+use super::recorder::Recorder;
 use super::retry::{Budget, RetryPolicy};
 use super::service::BoxService;
 use crate::error::Secrets;
@@ -41,6 +42,7 @@ pub(crate) struct Settings {
     pub(crate) secrets: Secrets,
     pub(crate) pacer: Option<Pacer>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) recorder: Option<Recorder>,
 }
 
 impl Default for Settings {
@@ -56,6 +58,7 @@ impl Default for Settings {
             secrets: Secrets::default(),
             pacer: None,
             hooks: Vec::new(),
+            recorder: None,
         }
     }
 }

@@ -7,6 +7,7 @@ mod key;
 mod options;
 mod prices;
 mod provider;
+mod receipt;
 mod reply;
 mod stream;
 
@@ -21,9 +22,10 @@ pub use self::endpoints::{Balance, Credits, Model, Upload};
 pub use self::options::Options;
 pub use self::prices::Prices;
 pub use self::provider::{Auth, Provider};
+pub use self::receipt::Receipt;
 pub use self::reply::Reply;
 use self::stream::Opening;
-pub use self::stream::{EventStream, MessageStream, TextStream};
+pub use self::stream::{EventStream, MessageStream, RawStream, TextStream};
 use crate::call::{BaseUrl, Call, MESSAGES, Payload, Server, Trace};
 use crate::error::Error;
 
@@ -122,6 +124,11 @@ impl Client {
         &self.shared.provider
     }
 
+    /// The host of its base URL.
+    pub fn host(&self) -> &str {
+        self.shared.server.base.host()
+    }
+
     /// How it makes calls.
     pub fn options(&self) -> &Options {
         &self.options
@@ -132,7 +139,7 @@ impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client")
             .field("provider", self.provider())
-            .field("host", &self.shared.server.base.host())
+            .field("host", &self.host())
             .field("options", &self.options)
             .finish()
     }

@@ -6,7 +6,7 @@ use flashwire_decode::Limits;
 use flashwire_protocol::{Extra, Json};
 use http::header::{HeaderValue, IntoHeaderName};
 
-use crate::call::{Hook, Pacer, Settings};
+use crate::call::{Hook, Pacer, Recorder, Settings};
 
 /// How calls are made: retries, clocks, limits, extra headers and extra body fields.
 ///
@@ -77,6 +77,13 @@ impl Options {
     #[must_use]
     pub fn hook(mut self, hook: Arc<dyn Hook>) -> Self {
         self.settings_mut().hooks.push(hook);
+        self
+    }
+
+    /// Writes every exchange to the recorder's folder.
+    #[must_use]
+    pub fn record(mut self, recorder: Recorder) -> Self {
+        self.settings_mut().recorder = Some(recorder);
         self
     }
 

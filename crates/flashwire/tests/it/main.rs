@@ -9,6 +9,8 @@ mod clocks;
 mod cuts;
 mod endpoints;
 mod pacer;
+mod recording;
+mod relay;
 mod retries;
 mod scale;
 mod secrets;

@@ -1,8 +1,9 @@
-use flashwire_protocol::{Extra, Request, Usage};
+use flashwire_protocol::{Extra, RawRequest, Request, Usage};
 use serde::Deserialize;
 
 use crate::call::Payload;
 use crate::client::Client;
+use crate::client::stream::with_query;
 use crate::error::Error;
 
 impl Client {
@@ -28,10 +29,27 @@ impl Client {
         let mut options = self.options().clone();
         options.body_fields = Extra::new();
         let body = Payload::Json(self.provider().encode(&prompt, &options)?);
-        let Count(tokens) = self.call("/v1/messages/count_tokens", body).json().await?;
+        let Count(tokens) = self.call(PATH, body).json().await?;
+        Ok(tokens)
+    }
+
+    /// As [`count_tokens`](Self::count_tokens), for a request's bytes as they are.
+    ///
+    /// # Errors
+    ///
+    /// As there.
+    pub async fn count_tokens_raw(
+        &self,
+        request: &RawRequest,
+        query: Option<&str>,
+    ) -> Result<u64, Error> {
+        let path = with_query(PATH, query);
+        let Count(tokens) = self.call(&path, self.raw_payload(request)?).json().await?;
         Ok(tokens)
     }
 }
+
+const PATH: &str = "/v1/messages/count_tokens";
 
 #[derive(Deserialize)]
 #[serde(try_from = "EitherShape")]

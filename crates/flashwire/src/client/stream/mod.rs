@@ -1,11 +1,11 @@
 //! A reply, event by event.
 
 mod adapters;
+mod raw;
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 use std::{fmt, mem};
 
 use flashwire_decode::{Anomaly, Decoded, MessageDecoder};
@@ -13,8 +13,10 @@ use flashwire_protocol::{ErrorKind, Event, Message, Place};
 use http::HeaderMap;
 
 pub use self::adapters::{EventStream, TextStream};
+pub use self::raw::RawStream;
+pub(super) use self::raw::with_query;
 use super::Reply;
-use crate::call::{Accepted, EarlyReport, InFlight, Response, Trace};
+use crate::call::{Accepted, InFlight, ReplyBody, Response, Trace};
 use crate::error::{Delivery, Error, ResponseHead};
 
 /// A reply that is arriving. It builds the message while you watch the events.
@@ -46,7 +48,7 @@ impl MessageStream {
 
         let mut stream = Self {
             decoder: MessageDecoder::with_limits(response.settings.limits).into(),
-            state: State::Reading(Box::new(response), Body::Flowing),
+            state: State::Reading(Box::new(ReplyBody::new(response))),
             held: VecDeque::new(),
             asked_for_events,
             // A failure here belongs to one attempt, and the call accounts for that.
@@ -118,14 +120,14 @@ impl MessageStream {
     /// Unless the reply was complete, this is like an [`Error::partial`]: it is no answer, a call
     /// that had not ended is incomplete, and its usage is not final.
     pub fn end_early(mut self) -> Message {
-        if let State::Reading(response, _) = &self.state {
+        if let State::Reading(body) = &self.state {
             if self.decoder.is_stopped() {
                 self.decoder.end();
                 // A failure is kept in the state.
                 let _ = self.conclude();
             } else {
                 let error = Error::new(ErrorKind::Cancelled, "the reply was ended early");
-                self.fail(response.broken(error, self.decoder.shows_work()));
+                self.fail(body.response.broken(error, self.decoder.shows_work()));
             }
         }
         match self.state {
@@ -157,7 +159,7 @@ impl MessageStream {
 
     fn head(&self) -> Option<&ResponseHead> {
         match &self.state {
-            State::Reading(response, _) => Some(&response.head),
+            State::Reading(body) => Some(&body.response.head),
             State::Ended(reply) => Some(&reply.head),
             State::Failed(_) => None,
         }
@@ -193,8 +195,8 @@ impl MessageStream {
     }
 
     fn remove_secrets(&self, text: &str, place: Place) -> Option<String> {
-        let State::Reading(response, _) = &self.state else { return None };
-        response.settings.secrets.remove_from_reply(text, place)
+        let State::Reading(body) = &self.state else { return None };
+        body.response.settings.secrets.remove_from_reply(text, place)
     }
 
     #[inline]
@@ -214,36 +216,24 @@ impl MessageStream {
     /// Moves to the next event of the bytes that have already arrived.
     #[inline]
     fn advance_buffered(&mut self, consumer: Consumer) -> Result<bool, Error> {
-        let State::Reading(response, _) = &mut self.state else { return Ok(false) };
+        let State::Reading(body) = &mut self.state else { return Ok(false) };
+        let clock = &mut body.response.clock;
         match self.decoder.advance() {
             Ok(false) => Ok(false),
             Ok(true) => {
                 if self.decoder.is_progress() {
-                    response.clock.advanced();
+                    clock.advanced();
                 } else {
-                    response.clock.idled();
+                    clock.idled();
                     if consumer == Consumer::Caller {
-                        response.clock.pause();
+                        clock.pause();
                     }
                 }
                 Ok(true)
             }
-            Err(error) => self.fail_or_read_on(error).map(|()| false),
+            Err(error) if body.reads_on(&error, || self.decoder.take_unread()) => Ok(false),
+            Err(error) => Err(self.fail_decoding(error)),
         }
-    }
-
-    /// A failure that is reported before any work may yet be followed by the reply.
-    #[cold]
-    fn fail_or_read_on(&mut self, error: flashwire_decode::Error) -> Result<(), Error> {
-        match (&mut self.state, error.api().filter(|_| !error.shows_work())) {
-            (State::Reading(_, Body::AfterReport(_)), _) => {}
-            (State::Reading(response, body @ Body::Flowing), Some(report)) => {
-                let early = response.read_on(report.clone(), self.decoder.take_unread());
-                *body = Body::AfterReport(Box::new(early));
-            }
-            _ => return Err(self.fail_decoding(error)),
-        }
-        Ok(())
     }
 
     /// Whether an event can be taken without waiting, and so without a runtime.
@@ -255,45 +245,19 @@ impl MessageStream {
 
     /// Gives the decoder more to work on, or false once the reply is complete.
     fn poll_refill(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Error>> {
-        /// After `message_stop`, time for the connection to become reusable and for a late error.
-        const GRACE: Duration = Duration::from_millis(250);
-
-        let (response, body) = match &mut self.state {
-            State::Reading(_, Body::Over | Body::Abandoned | Body::Broken(_)) => {
+        let body = match &mut self.state {
+            State::Reading(body) if body.is_over() => {
                 return Poll::Ready(self.conclude().map(|()| false));
             }
-            State::Reading(response, Body::AfterReport(early)) => {
-                let error = ready!(response.poll_verdict(cx, early));
-                return Poll::Ready(Err(self.fail(error)));
-            }
-            State::Reading(response, body) => (response, body),
+            State::Reading(body) => body,
             State::Ended(_) => return Poll::Ready(Ok(false)),
             State::Failed(error) => return Poll::Ready(Err(error.clone())),
         };
-        if matches!(body, Body::Flowing) && self.decoder.is_stopped() {
-            response.clock.wind_down(GRACE);
-            *body = Body::Trailing;
-        }
         self.held.shrink_to_fit();
-        response.clock.is_inside_event = self.decoder.is_inside_event();
-        response.clock.is_finishing = self.decoder.has_stop_reason();
-        match ready!(response.poll_chunk(cx)) {
+        match ready!(body.poll_chunk(cx, self.decoder.decoder())) {
             Ok(Some(chunk)) => self.decoder.push(chunk),
-            Err(error) if matches!(body, Body::Flowing) => {
-                *body = if error.kind() == ErrorKind::Timeout && response.clock.is_finishing {
-                    Body::Abandoned
-                } else if self.decoder.is_json() {
-                    Body::Broken(error)
-                } else {
-                    let error = response.broken(error, self.decoder.shows_work());
-                    return Poll::Ready(Err(self.fail(error)));
-                };
-                self.decoder.end();
-            }
-            Ok(None) | Err(_) => {
-                self.decoder.end();
-                *body = Body::Over;
-            }
+            Ok(None) => self.decoder.end(),
+            Err(error) => return Poll::Ready(Err(self.fail(error))),
         }
         Poll::Ready(Ok(true))
     }
@@ -307,16 +271,16 @@ impl MessageStream {
         let mut decoded =
             mem::take(&mut *self.decoder).finish().map_err(|error| self.fail_decoding(error))?;
         decoded.anomalies.extend(surprise);
-        if matches!(self.state, State::Reading(_, Body::Abandoned)) {
+        if matches!(&self.state, State::Reading(body) if body.is_abandoned()) {
             decoded.anomalies.push(Anomaly::PingsAfterStopReason);
         }
         decoded.message.scrub(|text, place| self.remove_secrets(text, place));
         for anomaly in &mut decoded.anomalies {
             anomaly.scrub(|text| self.remove_secrets(text, Place::Other));
         }
-        if let State::Reading(response, _) = &mut self.state {
-            let headers = mem::take(&mut response.head.headers);
-            let head = ResponseHead { headers, ..response.head };
+        if let State::Reading(body) = &mut self.state {
+            let headers = mem::take(&mut body.response.head.headers);
+            let head = ResponseHead { headers, ..body.response.head };
             let Decoded { message, anomalies } = decoded;
             self.state = State::Ended(Box::new(Reply { message, anomalies, head, attempts: 0 }));
             self.settle();
@@ -326,22 +290,17 @@ impl MessageStream {
 
     #[cold]
     fn fail_decoding(&mut self, error: flashwire_decode::Error) -> Error {
-        let State::Reading(response, body) = &self.state else { return error.into() };
-        self.fail(match body {
-            Body::Broken(cause) if error.kind() == ErrorKind::Truncated => {
-                response.broken(cause.clone(), error.shows_work())
-            }
-            _ => response.undecodable(error),
-        })
+        let State::Reading(body) = &self.state else { return error.into() };
+        self.fail(body.undecodable(error))
     }
 
     #[cold]
     fn fail(&mut self, mut error: Error) -> Error {
         if let Some(partial) = mem::take(&mut *self.decoder).into_partial()
             && error.partial().is_none_or(|salvaged| salvaged.content.is_empty())
-            && let State::Reading(response, _) = &self.state
+            && let State::Reading(body) = &self.state
         {
-            error = response.with_partial(error, Some(partial));
+            error = body.response.with_partial(error, Some(partial));
         }
         error = error.with_attempts(self.attempts).with_delivery(self.earlier);
         self.state = State::Failed(error.clone());
@@ -386,21 +345,9 @@ pub(super) enum Opening {
 }
 
 enum State {
-    Reading(Box<Response>, Body),
+    Reading(Box<ReplyBody>),
     Ended(Box<Reply>),
     Failed(Error),
-}
-
-enum Body {
-    Flowing,
-    /// `message_stop` has come.
-    Trailing,
-    Over,
-    /// The stop reason came, and then nothing worth waiting for.
-    Abandoned,
-    /// A JSON body broke off with this error, but JSON shows by itself whether it is whole.
-    Broken(Error),
-    AfterReport(Box<EarlyReport>),
 }
 
 /// Who takes the events. The caller's time with them does not count against the server.

@@ -1,0 +1,187 @@
+//! Writing each exchange to a folder.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use flashwire_protocol::{ErrorKind, Place};
+use http::header::{CONNECTION, CONTENT_LENGTH, SET_COOKIE, TRANSFER_ENCODING};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::payload::Payload;
+use super::settings::Settings;
+use crate::error::{Error, ResponseHead};
+
+/// Writes each exchange that got a response to a folder, for `flashwire-mock` to replay. Set it with
+/// [`Options::record`](crate::Options::record).
+///
+/// The files hold all that was said, but no request header and no secret. A reply is kept in memory
+/// until it ends, and is then written on the calling thread.
+///
+/// ```no_run
+/// # async fn f(client: flashwire::Client, request: flashwire::Request) -> Result<(), flashwire::Error> {
+/// let recorder = flashwire::Recorder::create("tests/tape")?;
+/// client.with(|options| options.record(recorder.clone())).send(&request).await?;
+/// recorder.check()?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Recorder(Arc<Folder>);
+
+#[derive(Debug)]
+struct Folder {
+    path: PathBuf,
+    last_number: AtomicU64,
+    failure: OnceLock<Error>,
+}
+
+impl Recorder {
+    /// Makes the folder if need be. Exchanges that are there stay, and new ones follow them.
+    ///
+    /// # Errors
+    ///
+    /// Fails with `io` if no file can be written there.
+    pub fn create(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = folder.as_ref();
+        let last = last_number(path).map_err(|why| unwritable(path, why))?;
+        let (last_number, failure) = (last.into(), OnceLock::new());
+        Ok(Self(Arc::new(Folder { path: path.to_owned(), last_number, failure })))
+    }
+
+    /// Whether every exchange so far was written. A paid reply never fails over its recording.
+    ///
+    /// # Errors
+    ///
+    /// Gives the first failure to write.
+    pub fn check(&self) -> Result<(), Error> {
+        self.0.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn start(
+        &self,
+        path: &str,
+        payload: &Payload,
+        head: &ResponseHead,
+        settings: &Arc<Settings>,
+    ) -> Take {
+        Take {
+            recorder: self.clone(),
+            settings: settings.clone(),
+            path: path.to_owned(),
+            request: match payload {
+                Payload::Json(json) => Vec::from_iter(json.chunks()).concat(),
+                _ => Vec::new(),
+            },
+            head: head.clone(),
+            body: Vec::new(),
+            is_cut: false,
+        }
+    }
+
+    /// Creating a file claims its number, even against another process.
+    fn claim_number(&self) -> io::Result<(PathBuf, File)> {
+        loop {
+            let number = self.0.last_number.fetch_add(1, Relaxed) + 1;
+            let path = self.0.path.join(format!("{number:06}.body"));
+            match private().open(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                file => return Ok((path, file?)),
+            }
+        }
+    }
+}
+
+/// One exchange, which is written when it is dropped.
+pub(super) struct Take {
+    recorder: Recorder,
+    settings: Arc<Settings>,
+    path: String,
+    request: Vec<u8>,
+    head: ResponseHead,
+    pub(super) body: Vec<u8>,
+    pub(super) is_cut: bool,
+}
+
+#[derive(Serialize)]
+struct Exchange<'a> {
+    format: &'static str,
+    version: u64,
+    path: &'a str,
+    status: u16,
+    headers: BTreeMap<&'a str, &'a str>,
+    cut: bool,
+    request: Option<&'a RawValue>,
+}
+
+impl Take {
+    fn write(&self) -> io::Result<()> {
+        let secrets = &self.settings.secrets;
+        let (path, mut file) = self.recorder.claim_number()?;
+        file.write_all(&cleaned(&self.body, |text| {
+            if self.head.status.is_success() {
+                secrets.remove_from_reply(text, Place::Other)
+            } else {
+                secrets.remove_from(text)
+            }
+        }))?;
+
+        let headers = (self.head.headers.iter())
+            .filter(|(name, _)| {
+                ![CONNECTION, CONTENT_LENGTH, SET_COOKIE, TRANSFER_ENCODING].contains(name)
+            })
+            .filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        // The mock matches on it, so it loses no more than a whole credential.
+        let request = cleaned(&self.request, |text| secrets.remove_from_reply(text, Place::Field));
+        let exchange = Exchange {
+            format: "flashwire-exchange",
+            version: 1,
+            path: self.path.split('?').next().unwrap_or_default(),
+            status: self.head.status.as_u16(),
+            headers: headers.collect(),
+            cut: self.is_cut,
+            request: serde_json::from_slice(&request).ok(),
+        };
+        let mut file = tempfile::NamedTempFile::new_in(&self.recorder.0.path)?;
+        file.write_all((serde_json::to_string_pretty(&exchange)? + "\n").as_bytes())?;
+        file.persist(path.with_extension("json"))?;
+        Ok(())
+    }
+}
+
+impl Drop for Take {
+    fn drop(&mut self) {
+        if let Err(why) = self.write() {
+            self.recorder.0.failure.get_or_init(|| unwritable(&self.recorder.0.path, why));
+        }
+    }
+}
+
+fn cleaned(bytes: &[u8], clean: impl FnOnce(&str) -> Option<String>) -> Cow<'_, [u8]> {
+    clean(&String::from_utf8_lossy(bytes)).map_or(bytes.into(), |text| text.into_bytes().into())
+}
+
+fn last_number(folder: &Path) -> io::Result<u64> {
+    fs::create_dir_all(folder)?;
+    tempfile::tempfile_in(folder)?;
+    let number = |path: PathBuf| path.file_stem()?.to_str()?.parse::<u32>().ok();
+    let numbers = fs::read_dir(folder)?.filter_map(|entry| number(entry.ok()?.path()));
+    Ok(numbers.max().unwrap_or(0).into())
+}
+
+fn private() -> fs::OpenOptions {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create_new(true);
+    options
+}
+
+fn unwritable(folder: &Path, why: io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot record to {}: {why}", folder.display()))
+        .with_source(why)
+}
