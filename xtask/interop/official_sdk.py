@@ -1,4 +1,5 @@
-"""Sends each request with Anthropic's SDK, and prints the message that the SDK builds.
+"""Sends each request with Anthropic's SDK, and prints the message that the SDK builds,
+or the class of the error that it raises.
 
 Usage: official_sdk.py BASE_URL KEY REQUEST_JSON...
 """
@@ -23,7 +24,12 @@ def main(base_url: str, key: str, *requests: str) -> None:
     direct = anthropic.DefaultHttpxClient(trust_env=False)
     client = anthropic.Anthropic(base_url=base_url, api_key=key, http_client=direct)
     for request in requests:
-        print(send(client, json.loads(request)).to_json(indent=None, exclude_none=True))
+        try:
+            message = send(client, json.loads(request))
+        except anthropic.APIError as error:
+            print(type(error).__name__)
+        else:
+            print(message.to_json(indent=None, exclude_none=True))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ pages! {
     agents: "docs/agents.md",
     bulk: "docs/bulk.md",
     errors: "docs/errors.md",
+    gateways: "docs/gateways.md",
     limits: "docs/limits.md",
     long_runs: "docs/long-runs.md",
     pacing: "docs/pacing.md",

@@ -26,7 +26,7 @@ enum Task {
     },
     /// Run the fuzz targets; needs cargo-fuzz and a nightly toolchain
     Fuzz(fuzz::Fuzz),
-    /// Go through real nginx and tinyproxy, and run the official Python SDK against the mock
+    /// Go through real proxies, and run Anthropic's SDKs against the mock and the relay
     Interop,
     /// Find out what a real server supports, with a few cheap requests
     Live(live::Live),

@@ -37,6 +37,7 @@ impl Run for Command {
     fn read(&mut self) -> Result<String> {
         let words = [self.get_program()].into_iter().chain(self.get_args());
         let line = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
+        let line = format!("{line:.200}");
         eprintln!("$ {line}");
         let output = self
             .stderr(Stdio::inherit())

@@ -17,6 +17,13 @@ pub(super) fn set_up() -> Result<()> {
     ] {
         python(&format!("-m {tool} xtask/interop")).run()?;
     }
+    for tool in [
+        "install --no-package-lock --no-audit --no-fund --ignore-scripts",
+        "exec --no -- biome check --error-on-warnings --indent-style=space --line-width=120 official_sdk.ts",
+        "exec --no -- tsc",
+    ] {
+        command("npm", tool).current_dir(root().join("xtask/interop/typescript")).run()?;
+    }
     Ok(())
 }
 

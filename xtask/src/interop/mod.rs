@@ -4,6 +4,7 @@ mod delivery;
 mod languages;
 mod mcp;
 mod proxies;
+mod relay;
 mod sdk;
 mod servers;
 
@@ -12,6 +13,8 @@ use flashwire::protocol::{StopReason, Usage};
 use flashwire::{Block, MINIMAX_M3_1_FLASH, Message, Request};
 use flashwire_mock::{Mock, Reply};
 use serde_json::json;
+
+use self::sdk::Sdk;
 
 pub(crate) async fn run() -> Result<()> {
     let mock = Mock::builder().key(KEY).respond(|received| match &*received.prompt() {
@@ -30,7 +33,11 @@ pub(crate) async fn run() -> Result<()> {
     delivery::a_crowd_has_no_stream_refused(&servers).await?;
     delivery::a_server_that_closes_fails_no_request(&servers, closing).await?;
     languages::set_up()?;
-    sdk::check(&mock).await?;
+    for sdk in [Sdk::Python, Sdk::TypeScript] {
+        sdk.builds_our_messages(mock.url(), KEY, &mock).await?;
+        sdk.reads_what_the_writer_wrote().await?;
+        relay::check(sdk, &mock).await?;
+    }
     mcp::check().await
 }
 

@@ -79,7 +79,8 @@ impl Servers {
     }
 }
 
-struct Running(Child);
+/// A process that ends when this is dropped.
+pub(super) struct Running(pub(super) Child);
 
 impl Running {
     fn on(port: u16, command: &mut Command) -> Result<Self> {

@@ -28,7 +28,14 @@ pub fn costs(options: &Options) -> Result<Vec<Line>> {
     let plain = (Play::Plain { least: 200_000 }, ANSWER.to_owned());
     // The work, the reply, the request, the calls of a lap, what a call counts as, and the target.
     let cases = [
-        ("an event of a burst", burst(SMALL_DELTAS), clients::request(QUESTION), 5, SMALL_DELTAS, 1.0),
+        (
+            "an event of a burst",
+            burst(SMALL_DELTAS),
+            clients::request(QUESTION),
+            5,
+            SMALL_DELTAS,
+            1.0,
+        ),
         ("200 KB with a short stream", burst(SHORT), history.clone().stream(true), 500, 1, 1.25),
         ("200 KB with a plain reply", plain, history.stream(false), 500, 1, 1.25),
     ];
@@ -80,7 +87,8 @@ impl Proxy {
     fn start(command: &mut Command, port: u16) -> Result<Self> {
         let name = command.get_program().display().to_string();
         let process = command.stdout(Stdio::null()).spawn();
-        let proxy = Self { process: process.with_context(|| format!("cannot start {name}"))?, port };
+        let proxy =
+            Self { process: process.with_context(|| format!("cannot start {name}"))?, port };
         for _ in 0..500 {
             if TcpStream::connect(("127.0.0.1", port)).is_ok() {
                 return Ok(proxy);
