@@ -54,6 +54,8 @@ async fn talk(socket: TcpStream, gateway: Arc<Gateway>, mut stop: watch::Receive
     /// For a request's head, and so also for a connection to stay idle.
     const HEAD_PATIENCE: Duration = Duration::from_secs(30);
     const LINGER: Duration = Duration::from_secs(5);
+    /// A larger one is given back to the system after each request, and faulted in for the next.
+    const BUFFER: usize = 64 << 10;
 
     // Events must not wait for one another, and a socket that refuses this still works.
     let _ = socket.set_nodelay(true);
@@ -62,7 +64,7 @@ async fn talk(socket: TcpStream, gateway: Arc<Gateway>, mut stop: watch::Receive
         Box::pin(async move { Ok::<_, Infallible>(gateway.respond(request).await) })
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE);
+    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(BUFFER);
     let mut connection = builder.serve_connection(TokioIo::new(socket), service);
     let ended = tokio::select! {
         ended = poll_fn(|cx| connection.poll_without_shutdown(cx)) => Some(ended),
