@@ -31,7 +31,7 @@ impl RetryPolicy {
     }
 
     /// The wait before sending again, after `resends` earlier waits. `jitter` is from 0 to 1.
-    pub(super) fn backoff(&self, asked: Option<Duration>, resends: u32, jitter: f64) -> Duration {
+    pub(crate) fn backoff(&self, asked: Option<Duration>, resends: u32, jitter: f64) -> Duration {
         asked.filter(|asked| !asked.is_zero()).unwrap_or_else(|| {
             let doubled = self.first_backoff.saturating_mul(2_u32.saturating_pow(resends));
             let full = doubled.min(self.longest_backoff);

@@ -129,6 +129,11 @@ impl Client {
         self.shared.server.base.host()
     }
 
+    /// How long it waits before a retry, after so many earlier `waits`.
+    pub(crate) fn backoff(&self, waits: u32) -> std::time::Duration {
+        self.options.settings.retry.backoff(None, waits, fastrand::f64())
+    }
+
     /// How it makes calls.
     pub fn options(&self) -> &Options {
         &self.options

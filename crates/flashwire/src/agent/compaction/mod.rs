@@ -4,7 +4,7 @@ mod plan;
 mod size;
 mod summary;
 
-use flashwire_protocol::{ErrorKind, Turn};
+use flashwire_protocol::{Content, ErrorKind, Turn};
 
 use self::plan::FIRST_TASK;
 use self::size::weight;
@@ -33,7 +33,8 @@ pub struct Compaction {
 }
 
 impl Compaction {
-    /// The tokens that the conversation may take. A run compacts at four fifths of them.
+    /// The tokens that the conversation may take. A run compacts at four fifths of what the system
+    /// prompt, the tools and the first turn leave of them.
     ///
     /// The default is the model's window, if the provider knows it. Without one, a run compacts
     /// only when a request is refused as too long.
@@ -82,17 +83,18 @@ pub(super) struct Compactor {
     settings: Compaction,
     /// After a summary has failed, the size at which to pay for another.
     next_try: u64,
+    /// The last summary came whole, and was of no use. Another of the same turns would be no better.
+    was_useless: bool,
 }
 
 impl Compactor {
     pub(super) fn new(settings: Compaction) -> Self {
-        Self { settings, next_try: 0 }
+        Self { settings, next_try: 0, was_useless: false }
     }
 
     pub(super) fn window(&self, sender: &Sender<'_>, conversation: &Conversation) -> Option<u64> {
-        let provider = sender.routes.client_of(conversation).provider();
-        let known = provider.limits(&conversation.request().model).context_tokens;
-        self.settings.window.or(known)
+        let (client, model) = sender.routes.current(conversation);
+        self.settings.window.or(client.provider().limits(model).context_tokens)
     }
 
     /// Compacts near the window. There is still room then, so only an interruption is an error.
@@ -103,13 +105,13 @@ impl Compactor {
     ) -> Result<Option<Compacted>, Error> {
         let Some(window) = self.window(sender, conversation) else { return Ok(None) };
         let tokens = size::tokens(conversation);
-        if tokens < share(window, DUE).max(self.next_try) {
+        // The first test is the cheap one, and the second can only be stricter.
+        if tokens < share(window, DUE).max(self.next_try) || tokens < due(conversation, window).1 {
             return Ok(None);
         }
-        let compacted = self.compact(sender, conversation).await;
-        self.next_try = if compacted.is_err() { tokens + share(window, PATIENCE) } else { 0 };
-        match compacted {
+        match self.compact(sender, conversation).await {
             Err(error) if error.kind() != ErrorKind::Cancelled => {
+                self.next_try = tokens + share(window, PATIENCE);
                 sender.listener.emit(RunEvent::CompactionFailed(&error));
                 Ok(None)
             }
@@ -117,17 +119,39 @@ impl Compactor {
         }
     }
 
-    pub(super) async fn compact(
-        &self,
+    /// Shortens a history that was refused as too long. If no summary helps, results have to go.
+    pub(super) async fn make_room(
+        &mut self,
         sender: &mut Sender<'_>,
         conversation: &mut Conversation,
     ) -> Result<Option<Compacted>, Error> {
-        let (turns, tokens) = (conversation.turns(), size::tokens(conversation).max(1));
-        let fixed = size::settings_weight(conversation.request());
+        let has_just_failed = self.was_useless && size::tokens(conversation) < self.next_try;
+        if !has_just_failed {
+            match self.compact(sender, conversation).await {
+                Ok(None) => {}
+                Err(error) if self.was_useless => {
+                    self.next_try = size::tokens(conversation).saturating_add(1);
+                    sender.listener.emit(RunEvent::CompactionFailed(&error));
+                }
+                compacted => return compacted,
+            }
+        }
+        // Where a summary is what it takes, dropping a few results would only lose them.
+        let least_share = if self.was_useless { 0.25 } else { 0.0 };
+        Ok(shed(conversation, size::content_weight, least_share))
+    }
+
+    async fn compact(
+        &mut self,
+        sender: &mut Sender<'_>,
+        conversation: &mut Conversation,
+    ) -> Result<Option<Compacted>, Error> {
+        (self.next_try, self.was_useless) = (0, false);
+        let (turns, tokens) = (conversation.turns(), size::tokens(conversation));
         // A conversation that has moved to a smaller window may be far past it.
-        let room =
-            self.window(sender, conversation).map_or(tokens, |it| share(it, DUE).min(tokens));
-        let room_weight = share(fixed + weight(turns), room as f64 / tokens as f64);
+        let (fixed, due) = due(conversation, self.window(sender, conversation).unwrap_or(u64::MAX));
+        let room = due.min(tokens).saturating_sub(fixed);
+        let room_weight = size::scaled(room, size::whole_weight(conversation), tokens);
         let cut = plan::cut(turns, share(room_weight, KEPT));
         let is_worth_it =
             |cut: &usize| weight(&turns[FIRST_TASK..*cut]) > share(room_weight, WORTH);
@@ -135,41 +159,60 @@ impl Compactor {
 
         let mut shorter = turns.to_vec();
         let cleared = plan::clear_results(&mut shorter, FIRST_TASK..cut);
-        if cleared > 0 && fixed + weight(&shorter) <= share(room_weight, ENOUGH) {
+        if cleared > 0 && weight(&shorter[FIRST_TASK..cut]) <= share(room_weight, KEPT) {
             return replace(conversation, shorter, cleared, 0).map(Some);
         }
 
         // The summary must fit in a reply, with room for thinking.
         let budget = conversation.request().max_tokens.map_or(u64::MAX, |tokens| tokens / 4);
-        let usual = summary::instructions(share(room, SUMMARY).clamp(50, 2000).min(budget));
+        let usual = summary::instructions(share(room, SUMMARY).min(budget).clamp(30, 2000));
         let words = self.settings.instructions.as_ref().unwrap_or(&usual);
         let (mut source, mut end) = (turns, cut);
-        let summary = loop {
+        let reply = loop {
             match summary::ask(sender, conversation, &source[..end], words).await {
                 // That cost nothing. Show the model less: first no old results, then fewer turns.
                 Err(error) if Remedy::of(&error) == Remedy::Shorten => {
                     if source[..end] == shorter[..end] {
-                        end = plan::halfway(&shorter, end).ok_or(error)?;
+                        let Some(half) = plan::halfway(&shorter, end) else {
+                            self.was_useless = true;
+                            return Err(error);
+                        };
+                        end = half;
                     }
                     source = &shorter;
                 }
-                summary => break summary::turn(&summary?),
+                reply => break reply?,
             }
         };
-        if weight(std::slice::from_ref(&summary)) >= weight(&turns[FIRST_TASK..end]) {
-            return Err(summary::failure(ErrorKind::Malformed, "the summary was no shorter"));
-        }
+        let summary = summary::turn(&reply, &turns[FIRST_TASK..end]);
+        self.was_useless = summary.is_err();
         let mut shorter = turns.to_vec();
         let cleared = plan::clear_results(&mut shorter, end..cut);
-        shorter.splice(FIRST_TASK..end, [summary]);
+        shorter.splice(FIRST_TASK..end, [summary?]);
         replace(conversation, shorter, cleared, end - FIRST_TASK).map(Some)
     }
 }
 
-/// Drops the largest results, if they are what makes a request too large.
-pub(super) fn shed_results(conversation: &mut Conversation) -> Option<Compacted> {
+/// The tokens that no compaction can remove, and the size at which one is due.
+fn due(conversation: &Conversation, window: u64) -> (u64, u64) {
+    let whole = size::whole_weight(conversation);
+    let fixed = whole - weight(conversation.turns().get(FIRST_TASK..).unwrap_or_default());
+    let fixed = size::scaled(size::tokens(conversation), fixed, whole);
+    (fixed, fixed.saturating_add(share(window.saturating_sub(fixed), DUE)))
+}
+
+/// Drops the largest results, if they are what gives a request too many bytes.
+pub(super) fn shed_large_results(conversation: &mut Conversation) -> Option<Compacted> {
+    shed(conversation, size::bytes, 0.5)
+}
+
+fn shed(
+    conversation: &mut Conversation,
+    size: fn(&Content) -> u64,
+    least_share: f64,
+) -> Option<Compacted> {
     let mut turns = conversation.turns().to_vec();
-    let shed = Some(plan::shed(&mut turns)).filter(|count| *count > 0)?;
+    let shed = Some(plan::shed(&mut turns, size, least_share)).filter(|count| *count > 0)?;
     replace(conversation, turns, shed, 0).ok()
 }
 
@@ -179,9 +222,9 @@ fn replace(
     cleared_results: usize,
     summarised_turns: usize,
 ) -> Result<Compacted, Error> {
-    let tokens_before = size::tokens(conversation);
+    let (tokens_before, before) = (size::tokens(conversation), size::whole_weight(conversation));
     conversation.edit(|old| *old = turns)?;
-    let tokens_after = size::tokens(conversation);
+    let tokens_after = size::scaled(tokens_before, size::whole_weight(conversation), before);
     Ok(Compacted { cleared_results, summarised_turns, tokens_before, tokens_after })
 }
 
@@ -189,12 +232,12 @@ fn share(whole: u64, part: f64) -> u64 {
     (whole as f64 * part) as u64
 }
 
-/// Shares of the window: where compaction is due, and the growth to wait for after it has failed.
-const DUE: f64 = 0.8;
+/// The share of the window to wait for after a summary has failed.
 const PATIENCE: f64 = 0.05;
-/// Shares of the size at which it is due: the latest exchanges, which stay; the least that the
-/// older ones must weigh; what clearing must come down to; and the summary's words.
+/// Where compaction is due, as a share of what the settings and the first turn leave of the window.
+const DUE: f64 = 0.8;
+/// Shares of that room: the latest exchanges, which stay, and also what clearing must bring the
+/// older ones down to; the least that those must weigh; and the summary's words.
 const KEPT: f64 = 0.25;
-const WORTH: f64 = 0.1;
-const ENOUGH: f64 = 0.5;
+const WORTH: f64 = 0.2;
 const SUMMARY: f64 = 0.05;

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use flashwire_protocol::{Block, Content, Request, Role, ToolResult, Turn};
+use flashwire_protocol::{Block, Content, Role, ToolResult, Turn};
 
+use super::share;
 use super::size::{content_weight, weight};
 
 /// The places at which an exchange begins, after the first task. An exchange is the user's words
@@ -60,13 +61,13 @@ pub(super) fn clear_results(turns: &mut [Turn], among: Range<usize>) -> usize {
 }
 
 /// Drops the largest results, until the body is a quarter smaller, and gives their number. If
-/// results are not what fills the body, it drops none.
-pub(super) fn shed(turns: &mut [Turn]) -> usize {
+/// results are less than `least_share` of the body, it drops none.
+pub(super) fn shed(turns: &mut [Turn], bytes: fn(&Content) -> u64, least_share: f64) -> usize {
     let body: u64 = turns.iter().map(|turn| bytes(&turn.content)).sum();
     let mut results: Vec<_> =
         results(turns).map(|result| (result.content.as_ref().map_or(0, bytes), result)).collect();
     results.retain(|(bytes, _)| *bytes > 2 * SHED.len() as u64);
-    if results.iter().map(|(bytes, _)| bytes).sum::<u64>() < body / 2 {
+    if results.iter().map(|(bytes, _)| bytes).sum::<u64>() < share(body, least_share) {
         return 0;
     }
     results.sort_by_key(|(bytes, _)| u64::MAX - bytes);
@@ -91,12 +92,6 @@ fn results(turns: &mut [Turn]) -> impl Iterator<Item = &mut ToolResult> {
         Block::ToolResult(result) => Some(result),
         _ => None,
     })
-}
-
-/// Its size on the wire. No base64 is made to find that.
-fn bytes(content: &Content) -> u64 {
-    let probe = Request::default().user(content.clone());
-    probe.encode(&probe.extra).length()
 }
 
 /// How many turns at the start are always kept.
@@ -147,7 +142,7 @@ mod tests {
     #[test]
     fn results_are_shed_only_where_they_fill_the_body() {
         for (kinds, count) in [("uauaucr", 0), ("ucrcr", 1), ("ucrcrcrcrcrcrcr", 3)] {
-            assert_eq!(shed(&mut history(kinds)), count, "{kinds}");
+            assert_eq!(shed(&mut history(kinds), content_weight, 0.5), count, "{kinds}");
         }
     }
 }

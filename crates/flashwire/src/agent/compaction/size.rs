@@ -12,7 +12,7 @@ pub(super) fn tokens(conversation: &Conversation) -> u64 {
             let added = weight(turns.get(measured.turns..).unwrap_or_default());
             measured.tokens.saturating_add(added / BYTES_PER_TOKEN)
         }
-        None => (settings_weight(conversation.request()) + weight(turns)) / BYTES_PER_TOKEN,
+        None => whole_weight(conversation) / BYTES_PER_TOKEN,
     }
 }
 
@@ -21,7 +21,22 @@ pub(super) fn weight(turns: &[Turn]) -> u64 {
     turns.iter().map(|turn| OVERHEAD + content_weight(&turn.content)).sum()
 }
 
-pub(super) fn settings_weight(request: &Request) -> u64 {
+pub(super) fn whole_weight(conversation: &Conversation) -> u64 {
+    settings_weight(conversation.request()) + weight(conversation.turns())
+}
+
+/// What is to `size` as `part` is to `whole`.
+pub(super) fn scaled(size: u64, part: u64, whole: u64) -> u64 {
+    (size as f64 * part as f64 / whole.max(1) as f64) as u64
+}
+
+/// The size on the wire. No base64 is made to find that.
+pub(super) fn bytes(content: &Content) -> u64 {
+    let probe = Request::default().user(content.clone());
+    probe.encode(&probe.extra).length()
+}
+
+fn settings_weight(request: &Request) -> u64 {
     let tools = request.tools.iter().flatten().map(|tool| {
         let schema = tool.input_schema.as_ref().map_or("", Json::as_str);
         (tool.name.len() + tool.description.as_ref().map_or(0, String::len) + schema.len()) as u64

@@ -1,10 +1,12 @@
 //! Having the model summarise the start of a conversation.
 
-use flashwire_protocol::{ErrorKind, Turn};
+use flashwire_protocol::{ErrorKind, Message, StopReason, Turn};
 
+use super::size::weight;
 use crate::agent::Conversation;
+use crate::agent::conversation::goes_on;
 use crate::agent::sender::{Purpose, Sender};
-use crate::{Delivery, Error, RunEvent};
+use crate::{Delivery, Error, Reply, RunEvent};
 
 /// Asks for a summary of `turns`, which stand for the start of the conversation.
 ///
@@ -14,7 +16,7 @@ pub(super) async fn ask(
     conversation: &Conversation,
     turns: &[Turn],
     instructions: &str,
-) -> Result<String, Error> {
+) -> Result<Reply, Error> {
     let mut start = conversation.clone();
     start.truncate(turns.len());
     start.edit(|all| turns.clone_into(all))?;
@@ -26,27 +28,36 @@ pub(super) async fn ask(
         settings
     });
     sender.listener.emit(RunEvent::Summarising);
-    // MiniMax cannot be kept from calling a tool, so it gets a second chance if it does.
-    for words in [instructions, "No tool can be used now. Write the summary."] {
-        start.push_user(words)?;
-        let reply = sender.ask(&mut start, None, Purpose::Summary).await?;
-        if reply.tool_calls().next().is_none() {
-            return reply.answer().map_err(|cut| {
-                let error = Error::from(cut);
-                failure(error.kind(), &error.to_string())
-            });
-        }
-        start.take(&reply, sender.routes.client_of(&start).provider().is_scripted());
+    start.push_user(instructions)?;
+    let reply = sender.ask(&mut start, None, Purpose::Summary).await?;
+    if !is_at_work(&reply) {
+        return Ok(reply);
     }
-    Err(failure(ErrorKind::Malformed, "the model called tools instead"))
+    // MiniMax cannot be kept from calling a tool, so it gets a second chance if it does.
+    sender.commit(&mut start, &reply);
+    start.push_user("No tool can be used now. Write the summary.")?;
+    sender.ask(&mut start, None, Purpose::Summary).await
 }
 
-/// The turn that stands for the summarised ones.
-pub(super) fn turn(summary: &str) -> Turn {
-    Turn::user(format!(
+/// The turn that stands for the `older` ones, if the reply is a summary and much shorter than they.
+pub(super) fn turn(reply: &Message, older: &[Turn]) -> Result<Turn, Error> {
+    if is_at_work(reply) {
+        return Err(failure(ErrorKind::Malformed, "the model went on with its work instead"));
+    }
+    let summary = reply.answer().map_err(Error::from);
+    let turn = Turn::user(format!(
         "The earlier part of this conversation was replaced by this summary:\n\n<summary>\n{}\n</summary>",
-        summary.trim()
-    ))
+        summary.map_err(|cut| failure(cut.kind(), &cut.to_string()))?.trim()
+    ));
+    if weight(std::slice::from_ref(&turn)) > weight(older) / 4 * 3 {
+        return Err(failure(ErrorKind::Malformed, "the summary was hardly shorter"));
+    }
+    Ok(turn)
+}
+
+/// The text beside a call, even a broken or a missing one, only introduces it.
+fn is_at_work(reply: &Message) -> bool {
+    goes_on(reply) || reply.stop_reason == Some(StopReason::ToolUse)
 }
 
 pub(super) fn instructions(most_words: u64) -> String {
@@ -57,7 +68,7 @@ pub(super) fn instructions(most_words: u64) -> String {
     )
 }
 
-pub(super) fn failure(kind: ErrorKind, why: &str) -> Error {
+fn failure(kind: ErrorKind, why: &str) -> Error {
     Error::new(kind, format!("the history could not be summarised: {why}"))
         .with_delivery(Delivery::Worked)
 }

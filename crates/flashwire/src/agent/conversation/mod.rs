@@ -58,14 +58,14 @@ pub(crate) struct Measured {
     pub(crate) tokens: u64,
 }
 
-/// Where a conversation has failed over to.
+/// Where a conversation has failed over to. Its own settings stay those for the run's own client.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Detour {
     /// The index in a run's fallbacks.
     pub(crate) fallback: usize,
-    /// The model that it had with the run's own client.
-    pub(crate) home_model: String,
+    /// The model that is asked there.
+    pub(crate) model: String,
 }
 
 impl Conversation {
@@ -302,11 +302,6 @@ impl Conversation {
     /// [`commit`](Self::commit) its partial message.
     pub fn count_failure(&mut self, error: &Error) {
         self.ledger.add(&self.history.request().model, &Tally::of_failure(error));
-    }
-
-    /// The model that it has when it has not failed over.
-    pub(crate) fn home_model(&self) -> &str {
-        self.detour.as_ref().map_or(&self.request().model, |detour| &detour.home_model)
     }
 
     pub(crate) fn check_provider(&self, provider: &Provider) -> Result<(), Error> {

@@ -41,6 +41,9 @@ impl Conversation {
         let mut turn = reply.to_turn().filter(|_| !is_void(reply));
         if let Some(Turn { content: Content::Blocks(blocks), .. }) = &mut turn {
             drop_stray_results(blocks);
+            // A server refuses one of its own calls that has no result, unless it paused there.
+            let is_cut = reply.cut_short().is_some() && !is_paused(reply);
+            while blocks.pop_if(|it| is_cut && matches!(it, Block::ServerToolUse(_))).is_some() {}
         }
         let Some(turn) = turn.filter(|turn| !turn.content.blocks().is_empty()) else {
             if self.last_word().is_some() {

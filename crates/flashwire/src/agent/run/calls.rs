@@ -1,11 +1,12 @@
 //! Running the calls that are pending.
 
 use flashwire_protocol::ToolUse;
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 
 use super::{Approval, Run, State};
 use crate::Error;
+use crate::agent::sender::interrupted;
 use crate::agent::{RunEvent, ToolOutput};
 
 impl Run<'_> {
@@ -13,30 +14,38 @@ impl Run<'_> {
         let (calls, most_bytes) = (self.approved_calls().await?, self.most_result_bytes());
         let Self { state, tools, concurrency, tool_timeout, .. } = self;
         let (tools, timeout, control) = (&**tools, *tool_timeout, state.sender.control.clone());
-        let mut waiting = calls.iter();
+        let (mut waiting, mut unstarted) = (calls.iter(), Vec::new());
         let mut running = FuturesUnordered::new();
-        let interruption = loop {
+        loop {
             while running.len() < *concurrency
                 && !control.is_interrupted()
                 && let Some(call) = waiting.next()
             {
                 state.sender.listener.emit(RunEvent::CallStarted(call));
-                running.push(async move { (call, tools.call(call, timeout).await) });
+                let control = &control;
+                running.push(async move {
+                    if control.is_interrupted() {
+                        return (call, None);
+                    }
+                    (call, Some(tools.call(call, timeout).await))
+                });
             }
             // Nothing is awaited between a call's end and its commit, so no cancellation parts them.
-            match control.unless_interrupted(running.next()).await {
-                Ok(Some((call, output))) => commit(state, call, output.capped(most_bytes))?,
-                Ok(None) => return Ok(()),
-                Err(interruption) => break interruption,
+            // One that has ended by the time of an interruption keeps its result.
+            let next = control.unless_interrupted(running.next()).await;
+            match next.unwrap_or_else(|_| running.next().now_or_never().flatten()) {
+                Some((call, Some(output))) => commit(state, call, output.capped(most_bytes))?,
+                Some((call, None)) => unstarted.push(&call.id),
+                None => break,
             }
-        };
+        }
         drop(running);
         for call in &calls[..calls.len() - waiting.len()] {
-            if state.conversation.history.is_pending(&call.id) {
+            if state.conversation.history.is_pending(&call.id) && !unstarted.contains(&&call.id) {
                 commit(state, call, ToolOutput::error(INTERRUPTED))?;
             }
         }
-        Err(interruption)
+        if control.is_interrupted() { Err(interrupted()) } else { Ok(()) }
     }
 
     async fn approved_calls(&mut self) -> Result<Vec<ToolUse>, Error> {
@@ -74,8 +83,8 @@ impl Run<'_> {
 fn commit(state: &mut State<'_>, call: &ToolUse, output: ToolOutput) -> Result<(), Error> {
     // Words that came while the call ran join the turn of its result.
     state.catch_up();
-    let provider = state.sender.routes.client_of(state.conversation).provider();
-    let output = output.sendable(provider.limits(&state.conversation.request().model));
+    let (client, model) = state.sender.routes.current(state.conversation);
+    let output = output.sendable(client.provider().limits(model));
     state.conversation.push_result(&call.id, output.clone())?;
     state.committed(Some(RunEvent::CallFinished(call, &output)))
 }

@@ -34,6 +34,7 @@ impl Client {
             was_cut: false,
             wrong_answers: 0,
             max_turns: 50,
+            repeats: 0,
             concurrency: 8,
             tool_timeout: Duration::from_secs(600),
             max_result_bytes: None,
@@ -62,6 +63,8 @@ pub struct Run<'a> {
     was_cut: bool,
     wrong_answers: u32,
     max_turns: usize,
+    /// How often in a row a broken reply is asked for again.
+    repeats: u32,
     concurrency: usize,
     tool_timeout: Duration,
     max_result_bytes: Option<usize>,
@@ -124,8 +127,8 @@ impl<'a> Run<'a> {
     ///
     /// It moves on when a request, with its retries, was never sent or was refused for a reason
     /// that another provider may not have, such as an overload or a lack of credit. The
-    /// conversation then [moves](Conversation::move_to) and stays there, also in later runs with
-    /// the same list. After the last fallback comes the run's own client again.
+    /// conversation then stays there, also in later runs with the same list, and its settings are
+    /// [adapted](crate::Provider::adapt) for each request. After the last fallback comes the run's own client again.
     pub fn failover(mut self, client: &Client, model: &str) -> Self {
         self.state.sender.routes.fallbacks.push((client.clone(), model.to_owned()));
         self
@@ -133,9 +136,8 @@ impl<'a> Run<'a> {
 
     /// Asks again, up to `times` in a row, when a reply breaks off or a request is lost. **Each
     /// attempt may be billed**, so the default is 0. Nothing of a broken reply is kept or run.
-    pub fn repeat_broken(mut self, times: u32) -> Self {
-        self.state.sender.repeats = times;
-        self
+    pub fn repeat_broken(self, times: u32) -> Self {
+        Self { repeats: times, ..self }
     }
 
     /// Takes no further turn once this run has cost `limit`, so it can pass that by one turn.

@@ -5,7 +5,7 @@ use std::mem;
 use flashwire_protocol::{Block, CutShort, ErrorKind, Message, StopReason};
 
 use super::{Outcome, Run, State};
-use crate::agent::compaction::shed_results;
+use crate::agent::compaction::shed_large_results;
 use crate::agent::conversation::{goes_on, is_paused};
 use crate::agent::sender::{Purpose, Remedy};
 use crate::agent::{Compacted, RunEvent};
@@ -46,7 +46,7 @@ impl Run<'_> {
             return Ok(Some(limit));
         }
         self.run_calls().await?;
-        let reply = self.ask().await?;
+        let Some(reply) = self.ask().await? else { return Ok(Some(Outcome::CostLimit)) };
         self.turns += 1;
         let is_cut = !is_paused(&reply)
             && matches!(reply.cut_short(), Some(CutShort::Stopped(_) | CutShort::NoStopReason));
@@ -80,25 +80,25 @@ impl Run<'_> {
     }
 
     fn limit_reached(&self) -> Result<Option<Outcome>, Error> {
-        let State { sender, conversation, spent, .. } = &self.state;
+        let State { sender, conversation, .. } = &self.state;
         for (client, model) in sender.routes.all(conversation) {
             conversation.check_provider(client.provider())?;
             self.max_cost.iter().try_for_each(|(_, prices)| prices.of(model).map(drop))?;
         }
-        Ok(match &self.max_cost {
-            _ if self.turns >= self.max_turns => Some(Outcome::TurnLimit),
-            Some((limit, prices)) if spent.likely_cost(prices)? >= *limit => {
-                Some(Outcome::CostLimit)
-            }
-            _ => None,
-        })
+        if self.turns >= self.max_turns {
+            return Ok(Some(Outcome::TurnLimit));
+        }
+        Ok(self.has_reached_its_cost()?.then_some(Outcome::CostLimit))
     }
 
-    /// Asks for a reply, and makes the history shorter if it has to.
-    async fn ask(&mut self) -> Result<Reply, Error> {
-        /// Each round halves the history at least, and may pay for a summary.
-        const MOST_ROUNDS: u32 = 4;
+    fn has_reached_its_cost(&self) -> Result<bool, Error> {
+        let Some((limit, prices)) = &self.max_cost else { return Ok(false) };
+        Ok(self.state.spent.likely_cost(prices)? >= *limit)
+    }
 
+    /// Asks for a reply, or gives `None` if the cost limit is reached before one comes. It makes
+    /// the history shorter, or repeats a broken request, if it has to and may.
+    async fn ask(&mut self) -> Result<Option<Reply>, Error> {
         self.state.catch_up();
         if self.state.conversation.ends_midway() {
             // A server would take that turn as the start of its reply, and give only the rest.
@@ -110,11 +110,11 @@ impl Run<'_> {
             let compacted = compactor.compact_if_due(sender, conversation).await?;
             self.announce(compacted)?;
         }
-        let mut rounds = 0;
+        let (mut repeats, mut delivery) = (0, Delivery::NotSent);
         loop {
             let State { sender, conversation, .. } = &mut self.state;
             let error = match sender.ask(conversation, Some(&self.tools), Purpose::Turn).await {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => return Ok(Some(reply)),
                 Err(error) => error,
             };
             if let (ErrorKind::Cancelled, Some(partial)) = (error.kind(), error.partial()) {
@@ -123,37 +123,56 @@ impl Run<'_> {
                 history.fail_pending("This call was not run: the user interrupted its reply.");
                 self.state.committed(None)?;
             }
-            rounds += 1;
-            if Remedy::of(&error) != Remedy::Shorten
-                || rounds > MOST_ROUNDS
-                || !self.shorten(&error).await?
-            {
-                return Err(error);
+            // Each round takes a fixed share off something, so they come to an end.
+            if let Err(error) = self.shorten_after(error).await {
+                delivery = delivery.max(error.delivery());
+                if Remedy::of(&error) != Remedy::Repeat || repeats == self.repeats {
+                    return Err(error.with_delivery(delivery));
+                }
+                self.prepare_repeat(&error, repeats).await?;
+                repeats += 1;
+            }
+            if self.has_reached_its_cost()? {
+                return Ok(None);
             }
         }
     }
 
-    /// Whether the history could be made shorter, after a request was refused as too long.
-    async fn shorten(&mut self, refusal: &Error) -> Result<bool, Error> {
+    /// Makes the history shorter if that is the remedy for `error`, and otherwise fails.
+    async fn shorten_after(&mut self, error: Error) -> Result<(), Error> {
+        if Remedy::of(&error) != Remedy::Shorten {
+            return Err(error);
+        }
         let State { sender, conversation, .. } = &mut self.state;
-        let is_too_many_bytes = refusal.kind() == ErrorKind::TooLarge;
-        let mut compacted = is_too_many_bytes.then(|| shed_results(conversation)).flatten();
-        if let (None, Some(compactor)) = (&compacted, &self.compactor) {
-            compacted = compactor.compact(sender, conversation).await?;
-            compacted = compacted.or_else(|| shed_results(conversation));
+        let is_too_many_bytes = error.kind() == ErrorKind::TooLarge;
+        let mut compacted = is_too_many_bytes.then(|| shed_large_results(conversation)).flatten();
+        if let (None, Some(compactor)) = (&compacted, &mut self.compactor) {
+            compacted = compactor.make_room(sender, conversation).await?;
+        }
+        if compacted.is_none() {
+            // The run's own client may have the larger window, so the next run begins there.
+            conversation.detour = None;
+            return Err(error);
         }
         self.announce(compacted)
     }
 
-    fn announce(&mut self, compacted: Option<Compacted>) -> Result<bool, Error> {
-        let Some(compacted) = compacted else { return Ok(false) };
-        self.state.committed(Some(RunEvent::Compacted(&compacted))).map(|()| true)
+    async fn prepare_repeat(&mut self, error: &Error, repeats: u32) -> Result<(), Error> {
+        self.state.committed(Some(RunEvent::Repeating(error)))?;
+        // One broken reply says nothing of the server's state, but several in a row do.
+        let Some(waits) = repeats.checked_sub(1) else { return Ok(()) };
+        let State { sender, conversation, .. } = &self.state;
+        let wait = sender.routes.current(conversation).0.backoff(waits);
+        self.control().unless_interrupted(tokio::time::sleep(wait)).await
+    }
+
+    fn announce(&mut self, compacted: Option<Compacted>) -> Result<(), Error> {
+        let Some(compacted) = compacted else { return Ok(()) };
+        self.state.committed(Some(RunEvent::Compacted(&compacted)))
     }
 
     fn take(&mut self, reply: &Message) {
-        let State { sender, conversation, .. } = &mut self.state;
-        let is_scripted = sender.routes.client_of(conversation).provider().is_scripted();
-        conversation.take(reply, is_scripted);
+        self.state.sender.commit(self.state.conversation, reply);
     }
 }
 

@@ -9,7 +9,7 @@ mod routes;
 use std::future::poll_fn;
 use std::pin::pin;
 
-use flashwire_protocol::{ErrorKind, Request};
+use flashwire_protocol::{ErrorKind, Event, Message, Request};
 
 pub use self::control::Control;
 pub(super) use self::control::interrupted;
@@ -18,14 +18,11 @@ pub use self::event::RunEvent;
 use self::notes::Notes;
 pub(super) use self::remedy::Remedy;
 use self::routes::Routes;
-use super::conversation::Detour;
 use super::{Conversation, Ledger, Tools};
-use crate::{Client, Delivery, Error, Reply};
+use crate::{Client, Error, Reply};
 
 pub(super) struct Sender<'a> {
     pub(super) routes: Routes<'a>,
-    /// How often in a row a broken reply is asked for again.
-    pub(super) repeats: u32,
     pub(super) listener: Listener<'a>,
     pub(super) control: Control,
     notes: Notes,
@@ -40,7 +37,7 @@ pub(super) enum Purpose {
 impl<'a> Sender<'a> {
     pub(super) fn new(client: &'a Client) -> Self {
         let (routes, (listener, notes)) = (Routes::new(client), Default::default());
-        Self { routes, repeats: 0, listener, control: Control::new(), notes }
+        Self { routes, listener, control: Control::new(), notes }
     }
 
     /// The attempts that have ended since this was last called.
@@ -48,53 +45,58 @@ impl<'a> Sender<'a> {
         self.notes.take_ledger()
     }
 
-    /// Asks for the next reply, and leaves it to the caller to commit. If any content is to be
-    /// kept, so are the settings that were sent: the `tools`, and the model that answered.
+    /// Asks for the next reply, and leaves it to the caller to [`commit`](Self::commit). If any
+    /// content is to be kept, so are the `tools` that were offered, and the provider that answered.
     pub(super) async fn ask(
         &mut self,
         conversation: &mut Conversation,
         tools: Option<&Tools>,
         purpose: Purpose,
     ) -> Result<Reply, Error> {
-        let home_model = conversation.home_model().to_owned();
         let mut place = self.routes.place_of(conversation);
-        let (mut untried, mut repeats) = (self.routes.fallbacks.len(), self.repeats);
-        let mut delivery = Delivery::NotSent;
+        let mut untried = self.routes.fallbacks.len();
         loop {
             let client = self.routes.client(place).with(|it| it.hook(self.notes.hook(purpose)));
-            let mut offer = Offer::new(conversation);
-            self.routes.take(place, offer.conversation);
+            let mut visit = self.routes.visit(place, conversation);
             if let Some(tools) = tools {
-                offer.conversation.history.change_settings(|settings| tools.offer(settings));
+                visit.conversation.history.change_settings(|settings| tools.offer(settings));
             }
-            let request = offer.conversation.next_request(client.provider())?;
-            let error = match self.watch(&client, request, purpose).await {
-                Ok(reply) => {
-                    offer.keep();
-                    return Ok(reply);
+            let request = visit.conversation.next_request(client.provider())?;
+            let asked = self.watch(&client, request, purpose).await;
+            let is_stopped =
+                |it: &Error| it.kind() == ErrorKind::Cancelled && it.partial().is_some();
+            let error = match asked {
+                Err(error) if !is_stopped(&error) => error,
+                asked => {
+                    visit.own.tools.clone_from(&visit.conversation.request().tools);
+                    visit.conversation.detour = self.routes.detour(place);
+                    return asked;
                 }
-                Err(error) if error.kind() == ErrorKind::Cancelled && error.partial().is_some() => {
-                    offer.keep();
-                    return Err(error);
-                }
-                Err(error) => error,
             };
-            delivery = delivery.max(error.delivery());
-            match Remedy::of(&error) {
-                Remedy::FailOver if untried > 0 => {
-                    untried -= 1;
-                    place = self.routes.after(place);
-                    let provider = self.routes.client(place).provider();
-                    let model = self.routes.model(place, &home_model);
-                    self.listener.emit(RunEvent::FailingOver { error: &error, provider, model });
-                }
-                Remedy::Repeat if repeats > 0 => {
-                    repeats -= 1;
-                    self.listener.emit(RunEvent::Repeating(&error));
-                }
-                _ => return Err(error.with_delivery(delivery)),
+            drop(visit);
+            // A fallback's own limits may refuse a request that is sound elsewhere.
+            let is_unfit = place.is_some() && error.kind() == ErrorKind::InvalidRequest;
+            let remedy = Remedy::of(&error);
+            if remedy == Remedy::Shorten {
+                // This provider is up, so it is the one whose window counts.
+                conversation.detour = self.routes.detour(place);
             }
+            if untried == 0 || !(remedy == Remedy::FailOver || is_unfit && error.attempts() == 0) {
+                return Err(error);
+            }
+            untried -= 1;
+            place = self.routes.after(place);
+            let provider = self.routes.client(place).provider();
+            let model = self.routes.model(place, conversation);
+            self.listener.emit(RunEvent::FailingOver { error: &error, provider, model });
         }
+    }
+
+    /// Adds a reply as the work of the model that was asked. The ledger has it already.
+    pub(super) fn commit(&self, conversation: &mut Conversation, reply: &Message) {
+        let place = self.routes.place_of(conversation);
+        let is_scripted = self.routes.client(place).provider().is_scripted();
+        self.routes.visit(place, conversation).conversation.take(reply, is_scripted);
     }
 
     /// Sends one request, and shows the listener its retries and its events.
@@ -118,8 +120,12 @@ impl<'a> Sender<'a> {
 
         let shown = control.unless_interrupted(async {
             while let Some(event) = stream.next().await? {
+                let is_whole = matches!(event, Event::MessageStop(_));
                 if purpose == Purpose::Turn {
                     listener.emit(RunEvent::Stream(event));
+                }
+                if is_whole {
+                    break;
                 }
                 // Events that came together are read without a wait, which is where it would show.
                 if control.is_interrupted() {
@@ -145,30 +151,4 @@ fn name_a_large_body(error: Error, client: &Client, request: &Request) -> Error 
         return Error::new(ErrorKind::TooLarge, error.to_string());
     }
     error
-}
-
-/// A conversation whose settings are put back, unless they are kept.
-struct Offer<'a> {
-    conversation: &'a mut Conversation,
-    undo: Option<(Request, Option<Detour>)>,
-}
-
-impl<'a> Offer<'a> {
-    fn new(conversation: &'a mut Conversation) -> Self {
-        let undo = Some((conversation.history.settings(), conversation.detour.clone()));
-        Self { conversation, undo }
-    }
-
-    fn keep(&mut self) {
-        self.undo = None;
-    }
-}
-
-impl Drop for Offer<'_> {
-    fn drop(&mut self) {
-        if let Some((settings, detour)) = self.undo.take() {
-            self.conversation.history.change_settings(|_| settings);
-            self.conversation.detour = detour;
-        }
-    }
 }

@@ -1,5 +1,7 @@
 //! The providers that a run may ask, in order.
 
+use flashwire_protocol::Request;
+
 use crate::Client;
 use crate::agent::Conversation;
 use crate::agent::conversation::Detour;
@@ -18,9 +20,10 @@ impl<'a> Routes<'a> {
         Self { home, fallbacks: Vec::new() }
     }
 
-    /// The client that the conversation has moved to, or else the run's own.
-    pub(crate) fn client_of(&self, conversation: &Conversation) -> &Client {
-        self.client(self.place_of(conversation))
+    /// The client and the model that the conversation has moved to, or else the run's own.
+    pub(crate) fn current<'b>(&'b self, conversation: &'b Conversation) -> (&'b Client, &'b str) {
+        let place = self.place_of(conversation);
+        (self.client(place), self.model(place, conversation))
     }
 
     /// Each client, with the model that it would be asked for.
@@ -29,13 +32,13 @@ impl<'a> Routes<'a> {
         conversation: &'b Conversation,
     ) -> impl Iterator<Item = (&'b Client, &'b str)> {
         let fallbacks = self.fallbacks.iter().map(|(client, model)| (client, model.as_str()));
-        [(self.home, conversation.home_model())].into_iter().chain(fallbacks)
+        [(self.home, conversation.request().model.as_str())].into_iter().chain(fallbacks)
     }
 
     /// A conversation goes home if its fallback is not in this run's list.
     pub(super) fn place_of(&self, conversation: &Conversation) -> Place {
-        let place = conversation.detour.as_ref()?.fallback;
-        (self.fallbacks.get(place)?.1 == conversation.request().model).then_some(place)
+        let Detour { fallback, model } = conversation.detour.as_ref()?;
+        (self.fallbacks.get(*fallback)?.1 == *model).then_some(*fallback)
     }
 
     /// After the last fallback comes the run's own client again, which may have recovered.
@@ -47,18 +50,32 @@ impl<'a> Routes<'a> {
         place.map_or(self.home, |place| &self.fallbacks[place].0)
     }
 
-    pub(super) fn model<'b>(&'b self, place: Place, home_model: &'b str) -> &'b str {
-        place.map_or(home_model, |place| &self.fallbacks[place].1)
+    pub(super) fn model<'b>(&'b self, place: Place, conversation: &'b Conversation) -> &'b str {
+        place.map_or(&conversation.request().model, |place| &self.fallbacks[place].1)
     }
 
-    /// Moves the conversation to `place`, unless it is there.
-    pub(super) fn take(&self, place: Place, conversation: &mut Conversation) {
-        let home_model = conversation.home_model().to_owned();
-        let model = self.model(place, &home_model).to_owned();
-        let detour = place.map(|fallback| Detour { fallback, home_model });
-        if conversation.detour != detour || conversation.request().model != model {
-            conversation.move_to(self.client(place).provider(), &model);
-            conversation.detour = detour;
+    pub(super) fn detour(&self, place: Place) -> Option<Detour> {
+        place.map(|fallback| Detour { fallback, model: self.fallbacks[fallback].1.clone() })
+    }
+
+    /// Gives the conversation the model and the settings that `place` takes, for a while.
+    pub(super) fn visit<'b>(&self, place: Place, conversation: &'b mut Conversation) -> Visit<'b> {
+        let own = conversation.history.settings();
+        if let Some((client, model)) = place.map(|place| &self.fallbacks[place]) {
+            conversation.history.change_settings(|it| client.provider().adapt(it, model));
         }
+        Visit { conversation, own }
+    }
+}
+
+/// A conversation that gets its `own` settings back when this is dropped.
+pub(super) struct Visit<'a> {
+    pub(super) conversation: &'a mut Conversation,
+    pub(super) own: Request,
+}
+
+impl Drop for Visit<'_> {
+    fn drop(&mut self) {
+        self.conversation.history.change_settings(|_| std::mem::take(&mut self.own));
     }
 }

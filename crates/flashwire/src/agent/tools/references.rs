@@ -1,6 +1,9 @@
 //! A JSON Schema as a model reads it best: in one piece, and in order.
 
+use std::collections::{HashMap, HashSet};
+
 use flashwire_protocol::Json;
+use percent_encoding::percent_decode_str;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
@@ -9,18 +12,18 @@ use serde_json::{Map, Value};
 ///
 /// A reference that leads back to itself stays, and so do the definitions that it needs.
 pub(crate) fn inline(schema: &Value) -> Option<Value> {
-    let mut inliner =
-        Inliner { root: schema, open: Vec::new(), budget: MOST_VALUES, found: Found::None };
-    let mut inlined = inliner.copy(schema, Role::Schema)?;
-    match (inliner.found, &mut inlined) {
-        (Found::None, _) => return None,
-        (Found::Kept, Value::Object(members)) => {
-            let definitions = DEFINITIONS.iter().filter_map(|name| Some((name, schema.get(name)?)));
-            members.extend(definitions.map(|(name, all)| (name.to_string(), all.clone())));
-        }
-        _ => {}
+    let copy = |keeps_definitions| {
+        let budget = MOST_GROWTH * values(schema).count();
+        let (depth, found, recursive) = (0, Found::None, HashMap::new());
+        let mut inliner =
+            Inliner { root: schema, keeps_definitions, depth, budget, found, recursive };
+        Some((inliner.copy(schema, Role::Schema)?, inliner.found))
+    };
+    match copy(false)? {
+        (_, Found::None) => None,
+        (inlined, Found::Replaced) => Some(inlined),
+        (_, Found::Kept) => Some(copy(true)?.0),
     }
-    Some(inlined)
 }
 
 /// The schema with each object's required properties first, in the order of the type's fields.
@@ -56,11 +59,14 @@ pub(crate) fn in_order(schema: &Value) -> Json {
 
 struct Inliner<'a> {
     root: &'a Value,
-    /// The references that are being replaced, outermost first.
-    open: Vec<&'a str>,
+    keeps_definitions: bool,
+    /// How many references are being replaced.
+    depth: usize,
     /// A small schema can refer to its parts often enough to fill any memory.
     budget: usize,
     found: Found,
+    /// Whether each part that was referred to leads back to itself.
+    recursive: HashMap<*const Value, bool>,
 }
 
 impl<'a> Inliner<'a> {
@@ -73,47 +79,95 @@ impl<'a> Inliner<'a> {
             }
             _ => return Some(value.clone()),
         };
-        let mut copy = Map::new();
+        let (mut copy, mut target) = (Map::new(), Map::new());
         for (name, member) in members {
             let inner = match name.as_str() {
                 _ if role == Role::Names => Role::Schema,
                 "$ref" => {
-                    // What stands beside a reference, such as a description, wins over its target.
-                    for (name, value) in self.follow(member)? {
-                        copy.entry(name).or_insert(value);
-                    }
+                    target = self.follow(member, std::ptr::eq(value, self.root))?;
                     continue;
                 }
-                name if DEFINITIONS.contains(&name) => continue,
+                name if DEFINITIONS.contains(&name) => {
+                    if !self.keeps_definitions || self.depth > 0 {
+                        continue;
+                    }
+                    Role::Names
+                }
                 "properties" | "patternProperties" | "dependentSchemas" => Role::Names,
                 "const" | "default" | "enum" | "examples" => Role::Data,
                 _ => Role::Schema,
             };
             copy.insert(name.clone(), self.copy(member, inner)?);
         }
-        Some(copy.into())
+        Some(merged(copy, target).into())
     }
 
-    /// The members that stand for a reference.
-    fn follow(&mut self, reference: &'a Value) -> Option<Map<String, Value>> {
-        let pointer = reference.as_str().and_then(|text| text.strip_prefix('#'));
-        let pointer = pointer
-            .filter(|it| !it.is_empty() && !self.open.contains(it) && self.open.len() < DEEPEST);
-        let Some((pointer, target @ Value::Object(_))) =
-            pointer.and_then(|it| Some((it, self.root.pointer(it)?)))
-        else {
+    /// The members that stand for a reference. One `at_the_root` is replaced even if it leads back
+    /// to itself, since a tool's schema must show that it is an object.
+    fn follow(&mut self, reference: &'a Value, at_the_root: bool) -> Option<Map<String, Value>> {
+        let root = self.root;
+        let target = resolve(root, reference)
+            .filter(|it| it.is_object() && !std::ptr::eq(*it, root) && self.depth < DEEPEST)
+            .filter(|it| {
+                at_the_root || !*self.recursive.entry(*it).or_insert_with(|| leads_back(root, it))
+            });
+        let Some(target) = target else {
             self.found = Found::Kept;
             return Some(Map::from_iter([("$ref".to_owned(), reference.clone())]));
         };
         self.found = self.found.max(Found::Replaced);
-        self.open.push(pointer);
+        self.depth += 1;
         let copy = self.copy(target, Role::Schema);
-        self.open.pop();
+        self.depth -= 1;
         match copy? {
             Value::Object(members) => Some(members),
             _ => None,
         }
     }
+}
+
+fn resolve<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
+    root.pointer(&percent_decode_str(reference.as_str()?.strip_prefix('#')?).decode_utf8().ok()?)
+}
+
+/// Whether the references in `part` lead to it again.
+fn leads_back(root: &Value, part: &Value) -> bool {
+    let (mut seen, mut unread) = (HashSet::new(), vec![part]);
+    while let Some(next) = unread.pop() {
+        let targets = values(next).filter_map(|value| resolve(root, value.get("$ref")?));
+        unread.extend(targets.filter(|it| seen.insert(std::ptr::from_ref(*it))));
+    }
+    seen.contains(&std::ptr::from_ref(part))
+}
+
+/// A value, and all that are inside it.
+fn values(value: &Value) -> impl Iterator<Item = &Value> {
+    let mut unread = vec![value];
+    std::iter::from_fn(move || {
+        let value = unread.pop()?;
+        unread.extend(value.as_array().into_iter().flatten());
+        unread.extend(value.as_object().into_iter().flat_map(Map::values));
+        Some(value)
+    })
+}
+
+/// What stands `beside` a reference, with its `target`. Both have a say in the properties, and
+/// otherwise the nearer one wins, as a description should.
+fn merged(mut beside: Map<String, Value>, target: Map<String, Value>) -> Map<String, Value> {
+    for (name, value) in target {
+        match (name.as_str(), beside.get_mut(&name), value) {
+            ("properties", Some(Value::Object(near)), Value::Object(far)) => {
+                far.into_iter().for_each(|(name, value)| _ = near.entry(name).or_insert(value));
+            }
+            ("required", Some(Value::Array(near)), Value::Array(mut far)) => {
+                far.retain(|name| !near.contains(name));
+                near.splice(..0, far);
+            }
+            (_, None, value) => _ = beside.insert(name, value),
+            _ => {}
+        }
+    }
+    beside
 }
 
 /// What a value is to the schema around it.
@@ -133,5 +187,6 @@ enum Found {
 }
 
 pub(crate) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
-const MOST_VALUES: usize = 100_000;
+/// How many times its own size a schema may become. Past that, it stays as it is.
+const MOST_GROWTH: usize = 50;
 const DEEPEST: usize = 16;

@@ -94,13 +94,18 @@ async fn a_summary_that_overflows_is_asked_of_less() {
 async fn a_failed_summary_changes_nothing_but_the_ledger() {
     let cut = Reply::text("So f").stop_reason("max_tokens".into());
     let (wordy, broken) = (Reply::text("x".repeat(40_000)), Reply::text("So far.").cut_after(500));
-    for failure in [Reply::error(500, "Oops"), cut, wordy, broken, Reply::text(" ")] {
-        let (_mock, client) = serve([failure]);
+    let garbled =
+        Reply::message(message("tool_use", ["Let me look.".into(), incomplete("a", "t")]));
+    let promised = Reply::text("Let me look.").stop_reason("tool_use".into());
+    for failure in
+        [Reply::error(500, "Oops"), cut, wordy, broken, Reply::text(" "), garbled, promised]
+    {
+        let (mock, client) = serve([failure.clone(), failure]);
         let mut conversation = worked(9, 3000, 900);
         client.compact(&mut conversation, &Compaction::default()).await.unwrap_err();
         assert_eq!(conversation.request(), worked(9, 3000, 900).request());
         let total = conversation.ledger().total();
-        assert_eq!(total.summaries + total.failed, 1);
+        assert_eq!(total.summaries + total.failed, mock.request_count() as u64);
     }
 }
 
@@ -115,6 +120,73 @@ async fn a_run_goes_on_after_a_failed_summary_and_does_not_pay_for_one_each_turn
         run.on_event(|event| failures += u8::from(matches!(event, RunEvent::CompactionFailed(_))));
     assert_eq!(run.await.unwrap().answer().unwrap(), "Hi");
     assert_eq!((failures, mock.request_count()), (1, 3));
+}
+
+/// A server with a window of `bytes`, not counting base64, whose model summarises as `summary`.
+fn windowed(bytes: usize, summary: Reply, turn: Reply) -> (Mock, Client) {
+    let mock = Mock::builder().respond(move |received| {
+        let text = String::from_utf8_lossy(&received.body).replace("AAAA", "");
+        match received.prompt() {
+            _ if text.len() > bytes => too_long(),
+            prompt if prompt.contains("ummar") && !prompt.contains("<summary>") => summary.clone(),
+            _ => turn.clone(),
+        }
+    });
+    let mock = mock.start().unwrap();
+    let client = client_of(Provider::custom(mock.url()));
+    (mock, client)
+}
+
+#[tokio::test]
+async fn one_run_gets_past_any_overflow_that_can_be_mended() {
+    let reading = |task: Vec<Block>, earlier: usize, reads: usize| {
+        let mut conversation =
+            Conversation::new(Request::new("m").max_tokens(4096).user(task)).unwrap();
+        for _ in 0..earlier {
+            conversation
+                .commit(&message("end_turn", ["x".repeat(2000).into()]), &provider())
+                .unwrap();
+            conversation.push_user("On").unwrap();
+        }
+        let ids = Vec::from_iter((0..reads).map(|id| id.to_string()));
+        let calls = ids.iter().map(|id| call(id, "t"));
+        conversation.commit(&message("tool_use", calls), &provider()).unwrap();
+        conversation
+    };
+    let png = [&b"\x89PNG\r\n\x1a\n\0"[..], &[0; 99_999]].concat();
+    let picture = flashwire::Attachment::from_bytes(png).unwrap().into();
+    let (sound, working) = (Reply::text("So far."), calls_to_t(&["no"]));
+    // The conversation, the model's summary, and the most requests for one that it may take.
+    for (mut conversation, summary, most) in [
+        (reading(vec![picture, "Fix".into()], 0, 5), sound.clone(), 0),
+        (reading(vec!["x".repeat(18_000).into()], 0, 2), sound.clone(), 0),
+        (reading(vec!["Fix".into()], 0, 40), sound.clone(), 0),
+        (reading(vec!["Fix".into()], 150, 1), sound, 30),
+        (reading(vec!["Fix".into()], 6, 4), working, 2),
+    ] {
+        let (_mock, client) = windowed(24_000, summary, Reply::text("Done"));
+        let tools = giving("r".repeat(7000));
+        let run = client.run(&mut conversation, &tools).compact(Compaction::default().window(8000));
+        assert_eq!(run.await.unwrap().answer().unwrap(), "Done");
+        assert!(conversation.ledger().total().summaries <= most, "{:?}", conversation.ledger());
+    }
+}
+
+#[tokio::test]
+async fn a_long_first_task_does_not_bring_a_summary_each_turn() {
+    let mut turn = message("tool_use", ["x".repeat(600).into(), call("a", "t")]);
+    turn.usage = Usage::default();
+    let (_mock, client) =
+        windowed(99_000, Reply::text("s".repeat(500)), Reply::raw(turn.to_json()));
+    let task = Request::new("m").max_tokens(4096).user("x".repeat(21_000));
+    let (mut conversation, tools) = (Conversation::new(task).unwrap(), giving(()));
+    let run = client.run(&mut conversation, &tools).compact(Compaction::default().window(10_000));
+    assert!(run.max_turns(60).await.unwrap().reply().is_none());
+    assert!(
+        (4..=10).contains(&conversation.ledger().total().summaries),
+        "{:?}",
+        conversation.ledger()
+    );
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::future::pending as never;
 use std::sync::{Arc, Mutex};
 
-use flashwire::{Approval, Call, Control, ErrorKind, Outcome, RunEvent};
+use flashwire::{Approval, Call, Control, ErrorKind, Event, Outcome, RunEvent};
 
 use super::*;
 
@@ -52,6 +52,44 @@ async fn an_interruption_fails_the_calls_that_run_and_leaves_the_rest_pending() 
     assert_eq!(pending(&conversation), ["later"]);
     conversation.push_result("later", "mine").unwrap();
     assert_eq!(outline(&conversation.turns()[2..]), "U[=done !stuck =later]");
+}
+
+#[tokio::test]
+async fn an_interruption_loses_nothing_that_had_ended_and_starts_nothing() {
+    let (_mock, client) = serve([calls_to_t(&["a", "b", "c"]), Reply::text("Whole")]);
+    let mut conversation = started();
+    let tools = Tools::new().add_raw(definition("t"), |_| tokio::task::yield_now());
+    let mut interrupted_at = async |is_the_moment: fn(&RunEvent<'_>) -> bool| {
+        let run = client.run(&mut conversation, &tools);
+        let control = run.control();
+        let run = run.on_event(|event| {
+            if is_the_moment(&event) {
+                control.interrupt();
+            }
+        });
+        (
+            run.await.unwrap().answer().is_ok(),
+            pending(&conversation).len(),
+            outline(conversation.turns()),
+        )
+    };
+    let before = interrupted_at(|it| matches!(it, RunEvent::CallStarted(call) if call.id == "c"));
+    assert_eq!(before.await, (false, 3, "U[Hello] A[?a ?b ?c]".into()));
+    let after = interrupted_at(|it| matches!(it, RunEvent::CallFinished(..))).await;
+    assert_eq!(after, (false, 0, "U[Hello] A[?a ?b ?c] U[=a =b =c]".into()));
+    let at_stop = interrupted_at(|it| matches!(it, RunEvent::Stream(Event::MessageStop(_))));
+    assert!(at_stop.await.0);
+}
+
+#[test]
+fn a_cut_reply_keeps_no_server_call_that_lacks_its_result() {
+    let search = json!({"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}});
+    for (reason, kept) in [("max_tokens", "A[So]"), ("pause_turn", "A[So server_tool_use]")] {
+        let mut conversation = started();
+        let blocks = ["So".into(), serde_json::from_value(search.clone()).unwrap()];
+        conversation.commit(&message(reason, blocks), &provider()).unwrap();
+        assert_eq!(outline(&conversation.turns()[1..]), kept);
+    }
 }
 
 #[tokio::test]

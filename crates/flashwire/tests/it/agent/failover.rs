@@ -68,6 +68,40 @@ async fn a_conversation_stays_as_it_was_if_every_provider_refuses() {
     assert_eq!(conversation.ledger().total().failed, 2);
 }
 
+#[tokio::test]
+async fn settings_are_adapted_only_while_away_and_an_unfit_fallback_is_passed_over() {
+    let (first, client) = other([no_credit(), Reply::text("Home")]);
+    let ((_second, unfit), (third, fallback)) = (serve([]), other([Reply::text("Away")]));
+    let request = Request::new("home").max_tokens(8192).user("Hello");
+    let mut conversation =
+        Conversation::new(request.thinking(ThinkingConfig::budget(4000))).unwrap();
+    let tools = Tools::new().add_raw(definition("fs.read"), |_| async {});
+    let run = client.run(&mut conversation, &tools).failover(&unfit, MINIMAX_M3_1_FLASH);
+    run.failover(&fallback, "MiniMax-M3").await.unwrap().answer().unwrap();
+    assert_eq!(sent(&third)[0].max_tokens, Some(131_072));
+
+    conversation.push_user("More").unwrap();
+    assert_eq!(conversation.next_request(client.provider()).unwrap().model, "home");
+    client.run(&mut conversation, &tools).await.unwrap().answer().unwrap();
+    let [before, after] = &sent(&first)[..] else { panic!() };
+    assert_eq!((&after.thinking, after.max_tokens), (&before.thinking, Some(8192)));
+}
+
+#[tokio::test]
+async fn repeats_are_saved_and_stop_at_the_cost_limit() {
+    let start = json!({"type": "message_start", "message": {"usage": {"input_tokens": 1}}});
+    let start = format!("data: {start}\n\n");
+    let (mock, client) = serve((0..9).map(|_| Reply::raw(start.clone())));
+    let (mut conversation, tools, mut saves) = (started(), giving(()), 0);
+    let run = client.run(&mut conversation, &tools).repeat_broken(9).on_commit(|_| {
+        saves += 1;
+        Ok(())
+    });
+    let outcome = run.max_cost(1.0, Prices::per_million(1e6, 0.0)).await.unwrap();
+    assert!(matches!(outcome, Outcome::CostLimit));
+    assert_eq!((mock.request_count(), saves), (1, 1));
+}
+
 #[test]
 fn moving_brings_the_settings_within_the_new_models_limits() {
     let strict = hello().max_tokens(600_000).temperature(3.0).effort(Effort::from("odd"));

@@ -40,6 +40,39 @@ fn sets_merge_and_references_in_a_schema_are_inlined() {
     assert_eq!((t.input_schema.as_ref().unwrap().as_str(), &*u.name), (inlined, "u"));
 }
 
+#[test]
+fn inlining_keeps_a_schemas_meaning_and_unrolls_no_recursion() {
+    let to = |name: &str| json!({"$ref": format!("#/$defs/{name}")});
+    let with = |member| json!({"properties": {"x": member}});
+    let (text, both) = (json!({"type": "string"}), json!({"anyOf": [to("a"), to("b")]}));
+    let nested = json!({"$defs": {"n": with(json!({"$ref": "#/properties/x/$defs/n"}))}, "items": {"$ref": "#/properties/x/$defs/n"}});
+    let cases = [
+        (
+            json!({"items": to("Page%3CUser%3E"), "$defs": {"Page<User>": text}}),
+            json!({"items": text}),
+        ),
+        (
+            json!({"items": [to("a"), to("s")], "$defs": {"a": both, "b": both, "s": text}}),
+            json!({"items": [to("a"), text], "$defs": {"a": both, "b": both, "s": text}}),
+        ),
+        (
+            json!({"$ref": "#/$defs/a", "$defs": {"a": with(to("a"))}}),
+            json!({"properties": {"x": to("a")}, "$defs": {"a": with(to("a"))}}),
+        ),
+        (
+            json!({"$ref": "#/$defs/a", "properties": {"y": text}, "required": ["y"],
+                "$defs": {"a": {"properties": {"x": text}, "required": ["x"]}}}),
+            json!({"properties": {"x": text, "y": text}, "required": ["x", "y"]}),
+        ),
+        (with(nested.clone()), with(nested)),
+    ];
+    for (schema, inlined) in cases {
+        let tools = Tools::new().add_raw(Tool::new("t", "", schema), |_| async {});
+        let sent = tools.definitions().next().unwrap().input_schema.as_ref().unwrap();
+        assert_eq!(sent.as_str().parse::<serde_json::Value>().unwrap(), inlined);
+    }
+}
+
 #[tokio::test]
 async fn a_long_result_loses_its_middle_and_the_model_is_told() {
     let (_mock, client) = serve([calls_to_t(&["a"])]);
