@@ -1,6 +1,7 @@
 //! The project's development tasks: `cargo xtask --help`.
 
 mod ci;
+mod cross;
 mod fuzz;
 mod interop;
 mod live;
@@ -24,6 +25,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Test on ARM under emulation, build for WebAssembly, and check for macOS and Windows
+    Cross(cross::Cross),
     /// Run the fuzz targets; needs cargo-fuzz and a nightly toolchain
     Fuzz(fuzz::Fuzz),
     /// Go through real proxies, and run Anthropic's SDKs against the mock and the relay
@@ -43,6 +46,7 @@ fn main() -> Result<()> {
                 .args(arguments)
                 .run()
         }
+        Task::Cross(task) => task.run(),
         Task::Fuzz(task) => task.run(),
         Task::Interop => runtime.block_on(interop::run()),
         Task::Live(task) => runtime.block_on(task.run()),
