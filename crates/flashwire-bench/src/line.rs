@@ -41,6 +41,9 @@ impl Line {
     pub fn ratio(&self) -> Option<f64> {
         match self.target {
             Target::OfFloor(_) => Some(self.ours / self.floor?),
+            Target::BetterAboveFloor(_) => {
+                Some((self.peer.as_ref()?.1 - self.floor?) / (self.ours - self.floor?).max(0.0))
+            }
             Target::AtMost(_) | Target::AtLeast(_) => None,
             Target::Better(_) | Target::Unset => Some(self.peer.as_ref()?.1 / self.ours),
         }
@@ -48,7 +51,7 @@ impl Line {
 
     pub fn met(&self) -> Option<bool> {
         match self.target {
-            Target::Better(times) => Some(self.ratio()? >= times),
+            Target::Better(times) | Target::BetterAboveFloor(times) => Some(self.ratio()? >= times),
             Target::OfFloor(times) => Some(self.ratio()? <= times),
             Target::AtMost(limit) => Some(self.ours <= limit),
             Target::AtLeast(limit) => Some(self.ours >= limit),
@@ -62,6 +65,7 @@ impl Line {
         let peer = self.peer.as_ref().map(|(name, value)| format!("{} ({name})", show(*value)));
         let target = match self.target {
             Target::Better(times) => format!("{times}×"),
+            Target::BetterAboveFloor(times) => format!("{times}× above floor"),
             Target::OfFloor(times) => format!("≤ {times}× floor"),
             Target::AtMost(limit) => format!("≤ {}", show(limit)),
             Target::AtLeast(limit) => format!("≥ {}", show(limit)),
@@ -80,7 +84,11 @@ impl Line {
     }
 
     pub fn show_ratio(&self) -> String {
-        let of = if matches!(self.target, Target::OfFloor(_)) { " floor" } else { "" };
+        let of = match self.target {
+            Target::OfFloor(_) => " floor",
+            Target::BetterAboveFloor(_) => " above floor",
+            _ => "",
+        };
         self.ratio().map(|ratio| format!("{}×{of}", three_digits(ratio))).unwrap_or_default()
     }
 }
@@ -89,6 +97,8 @@ impl Line {
 pub enum Target {
     /// This many times less than the best peer.
     Better(f64),
+    /// The same, once the floor is taken from both.
+    BetterAboveFloor(f64),
     /// At most this many times the floor.
     OfFloor(f64),
     AtMost(f64),

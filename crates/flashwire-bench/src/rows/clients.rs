@@ -22,7 +22,7 @@ pub fn burst(options: &Options) -> Result<Vec<Line>> {
     let server = Server::start(Play::Burst { deltas: SMALL_DELTAS })?;
     let mut lines = Vec::new();
     for &(suffix, tls) in schemes(options) {
-        for (place, target) in Place::ALL.into_iter().zip([5.0, 10.0, 20.0]) {
+        for (place, target) in Place::ALL.into_iter().zip([12.0, 20.0, 35.0]) {
             let case = format!("Client, burst, {}{suffix}", place.name());
             let results = streams(options, case, place, &server.url(tls), SMALL_DELTAS)?;
             let Some(line) = Line::timed(&results, plain_only(Target::Better(target), tls)) else {
@@ -86,7 +86,7 @@ pub fn small_request(options: &Options) -> Result<Vec<Line>> {
                 })
             });
         }
-        lines.extend(Line::timed(&race.run()?, plain_only(Target::Better(2.0), tls)));
+        lines.extend(Line::timed(&race.run()?, plain_only(Target::BetterAboveFloor(2.0), tls)));
     }
     Ok(lines)
 }
@@ -117,7 +117,7 @@ pub fn large_request(options: &Options) -> Result<Vec<Line>> {
         });
 
         let results = race.run()?;
-        let Some(line) = Line::timed(&results, plain_only(Target::Better(4.0), tls)) else {
+        let Some(line) = Line::timed(&results, plain_only(Target::OfFloor(1.1), tls)) else {
             continue;
         };
         lines.push(line.clone());

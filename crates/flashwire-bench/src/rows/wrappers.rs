@@ -78,18 +78,18 @@ fn streams(options: &Options, binary: &Binary) -> Result<Vec<Line>> {
 }
 
 fn decode(options: &Options, binary: &Binary) -> Result<Option<Line>> {
-    let script = Script::small(SMALL_DELTAS);
+    let script = Script::small(4 * SMALL_DELTAS);
     let (wire, want) = (script.wire(Layout::Compact), script.outcome());
     let path = binary.folder.path().join("reply.sse");
     fs::write(&path, &wire.body)?;
     let is_right = |json: String| check(ReplySummary::from(&Message::from_json(&json)?) == want);
 
-    let mut race = Race::new(options, "Command line: decode, start-up included", wire.events());
+    let mut race = Race::new(options, "Command line: decode, a 50 MB file", wire.events());
     race.add(Role::Ours, "wrapper", |lap| is_right(binary.run(lap, &["decode", "reply.sse"])?));
     race.add(Role::Floor, "read, decode and write", |lap| {
         is_right(lap.time(|| decode_file(&path))?)
     });
-    Ok(Line::timed(&race.run()?, TWICE))
+    Ok(Line::timed(&race.run()?, Target::OfFloor(1.5)))
 }
 
 fn decode_file(path: &Path) -> Result<String> {
