@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::cursor::{Cursor, MOST_LEVELS, Spaces};
 use crate::escape::push_start;
 use crate::scan::{plain_text_end, short_string_end};
-use crate::utf8::{assume_utf8, is_utf8};
+use crate::utf8::{assume_utf8, is_utf8_between};
 use crate::{Error, Fault, Unescaper};
 
 /// Reads JSON one value at a time, as its caller asks for them, and checks all that it passes.
@@ -249,7 +249,7 @@ impl<'a> Reader<'a> {
 
         let Cursor { bytes, at, .. } = self.cursor;
         let (end, is_ascii) = plain_text_end(bytes, at);
-        if bytes.get(end) == Some(&b'"') && (is_ascii || is_utf8(&bytes[at..end])) {
+        if bytes.get(end) == Some(&b'"') && (is_ascii || is_utf8_between(bytes, at, end)) {
             self.cursor.at = end + 1;
             // SAFETY: the bytes were just checked.
             return Ok(Cow::Borrowed(unsafe { assume_utf8(&bytes[at..end]) }));
@@ -320,6 +320,9 @@ impl Spaces for Compactor {
     #[inline]
     fn found(&mut self, bytes: &[u8], spaces: Range<usize>) {
         let len = spaces.start - self.copied;
+        if self.kept.is_empty() {
+            self.kept.reserve(128);
+        }
         match bytes[self.copied..].first_chunk::<32>() {
             Some(ahead) if len <= ahead.len() => push_start(&mut self.kept, ahead, len),
             _ => self.kept.extend_from_slice(&bytes[self.copied..spaces.start]),

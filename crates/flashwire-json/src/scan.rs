@@ -4,7 +4,7 @@
 //! wide windows, and near the end of the input they read backwards rather than branch on a length.
 
 use crate::unescape::{code_unit, escaped_by};
-use crate::utf8::is_utf8;
+use crate::utf8::is_utf8_between;
 use crate::vector::{V32, V64, Vector, bits_below, widest};
 use crate::{Error, Fault};
 
@@ -132,7 +132,7 @@ fn check_from<V: Vector>(bytes: &[u8], start: usize) -> Result<CheckedString, Er
         }
     }
     match bytes.get(at) {
-        Some(b'"') if non_ascii == 0 || is_utf8(&bytes[start..at]) => {
+        Some(b'"') if non_ascii == 0 || is_utf8_between(bytes, start, at) => {
             Ok(CheckedString { end: at, has_surrogates })
         }
         Some(b'"') => Err(utf8_error(bytes, start)),

@@ -1,7 +1,7 @@
 //! Checking UTF-8, many bytes at a time.
 #![allow(unsafe_code)]
 
-use crate::vector::{V16, V32, Vector, widest};
+use crate::vector::{V16, V32, Vector, bits_below, widest};
 
 /// Does what `str::from_utf8` does, but faster, and without saying where the fault is.
 #[inline(always)]
@@ -27,8 +27,24 @@ pub(crate) unsafe fn assume_utf8(bytes: &[u8]) -> &str {
 }
 
 #[inline]
-pub(crate) fn is_utf8(bytes: &[u8]) -> bool {
+fn is_utf8(bytes: &[u8]) -> bool {
     if bytes.len() < WINDOW { str::from_utf8(bytes).is_ok() } else { is_long_utf8(bytes) }
+}
+
+/// Whether `bytes[start..end]` is UTF-8. With the bytes around it, short text too fills a vector.
+#[inline(never)]
+pub(crate) fn is_utf8_between(bytes: &[u8], start: usize, end: usize) -> bool {
+    let from = start.saturating_sub(3).min(bytes.len().saturating_sub(WINDOW));
+    if let Some(window) = bytes[from..].first_chunk::<WINDOW>()
+        && end < from + WINDOW
+        && let Some(&[a, b, c]) = bytes[..start].last_chunk()
+        && (a | b | c | bytes[end]).is_ascii()
+    {
+        // The byte at `end` shows whether the last character is whole.
+        let faults = misplaced_in(window) >> (start - 3 - from);
+        return faults & bits_below(end + 1 - start) == 0;
+    }
+    is_utf8(&bytes[start..end])
 }
 
 /// Whether all bytes are ASCII. There must be a vector's worth.
@@ -48,38 +64,46 @@ fn check_windows<V: Vector>(bytes: &[u8]) -> bool {
     let [.., x, y, z] = *last;
     // The text is read as if ASCII stood around it.
     let edges = [[0, 0, 0, a], [0, 0, a, b], [0, a, b, c], [x, y, z, 0]];
-    let mut has_fault = edges.into_iter().any(is_misplaced) | has_misplaced(last);
+    let mut faults = misplaced_bytes::<V>(last);
     let mut rest = bytes;
     while let Some(window) = rest.first_chunk::<WINDOW>() {
         if V::load(window).or(V::load(&window[3..])).mask() != 0 {
-            has_fault |= has_misplaced(window);
+            faults = faults.or(misplaced_bytes(window));
         }
         rest = &rest[64..];
     }
-    !has_fault
+    faults.mask() == 0 && edges.map(mark_misplaced).is_ascii()
+}
+
+widest! { fn misplaced_in(window: &[u8; WINDOW]) -> u64 = misplaced_mask; }
+
+#[inline(always)]
+fn misplaced_mask<V: Vector>(window: &[u8; WINDOW]) -> u64 {
+    misplaced_bytes::<V>(window).mask()
 }
 
 /// The loop has no branch, so the compiler turns it into vector code.
 #[inline(always)]
-fn has_misplaced(window: &[u8; WINDOW]) -> bool {
-    let mut faults = 0;
-    for at in 0..64 {
-        let bytes = [window[at], window[at + 1], window[at + 2], window[at + 3]];
-        faults |= u8::from(is_misplaced(bytes));
+fn misplaced_bytes<V: Vector>(window: &[u8; WINDOW]) -> V {
+    let mut marks = [0; 64];
+    for (at, mark) in marks.iter_mut().enumerate() {
+        *mark = mark_misplaced([window[at], window[at + 1], window[at + 2], window[at + 3]]);
     }
-    faults != 0
+    V::load(&marks)
 }
 
-/// Whether `byte` cannot follow the three before it, by table 3-7 of the Unicode standard.
+/// Sets the top bit if `byte` cannot follow the three before it, by table 3-7 of the Unicode
+/// standard. The other bits mean nothing.
 #[inline(always)]
-fn is_misplaced([third, second, first, byte]: [u8; 4]) -> bool {
-    let must_continue = (first >= 0xc0) | (second >= 0xe0) | (third >= 0xf0);
-    let continues = byte & 0xc0 == 0x80;
-    let is_overlong =
-        (first & 0xfe == 0xc0) | (first == 0xe0) & (byte < 0xa0) | (first == 0xf0) & (byte < 0x90);
-    let is_surrogate = (first == 0xed) & (byte >= 0xa0);
-    let is_too_large = (first > 0xf4) | (first == 0xf4) & (byte >= 0x90);
-    (must_continue != continues) | is_overlong | is_surrogate | is_too_large
+fn mark_misplaced([third, second, first, byte]: [u8; 4]) -> u8 {
+    let at_least = |byte: u8, least: u8| byte.saturating_sub(least - 0x80);
+    let must_continue = at_least(first, 0xc0) | at_least(second, 0xe0) | at_least(third, 0xf0);
+    let continues = byte & !(byte << 1);
+    // These leads would make it an overlong form, a surrogate, or more than U+10FFFF.
+    let is_barred = (first & 0xfe == 0xc0)
+        | (first == if byte < 0xa0 { 0xe0 } else { 0xed })
+        | (first == if byte < 0x90 { 0xf0 } else { 0xf4 });
+    (must_continue ^ continues) | at_least(first, 0xf5) | u8::from(is_barred).wrapping_neg()
 }
 
 /// 64 bytes, and the three before them.

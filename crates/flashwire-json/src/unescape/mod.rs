@@ -1,8 +1,10 @@
 //! The inside of a JSON string, turned into text.
 
 mod simple;
+mod unicode;
 
 use self::simple::push_simple;
+use self::unicode::push_unicode_escapes;
 use crate::escape::LETTERS;
 use crate::{Error, Fault};
 
@@ -101,17 +103,7 @@ impl Unescaper {
     /// Reads at least one byte of what [`push_simple`] does not take. Returns where it stopped.
     #[inline(never)]
     fn unusual(&mut self, input: &[u8], at: usize, out: &mut String) -> Result<usize, Error> {
-        // Some encoders write all text but ASCII so, and then these come in long runs.
-        let mut rest = &input[at..];
-        while let Some((char, after)) = split_unicode_escape(rest) {
-            out.push(char);
-            rest = after;
-            if let [between @ (b' ' | b',' | b'.'), b'\\', ..] = rest {
-                out.push(char::from(*between));
-                rest = &rest[1..];
-            }
-        }
-        let end = input.len() - rest.len();
+        let end = push_unicode_escapes(input, at, out);
         if end == at { self.units(input, at, out) } else { Ok(end) }
     }
 

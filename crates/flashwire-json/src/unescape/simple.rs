@@ -6,7 +6,7 @@ use std::mem;
 use super::escaped_by;
 use crate::escape::push_start;
 use crate::scan::utf8_error;
-use crate::utf8::{assume_utf8, is_utf8};
+use crate::utf8::{assume_utf8, is_utf8_between};
 use crate::vector::{V16, V32, Vector, bits_below, widest};
 
 /// Appends the inside of a JSON string from `start` on, for as long as it is valid UTF-8 and has
@@ -17,7 +17,7 @@ pub(super) fn push_simple(input: &[u8], start: usize, out: &mut String) -> usize
     let mut bytes = mem::take(out).into_bytes();
     let old_len = bytes.len();
     let mut run = copy_simple(input, start, &mut bytes);
-    if run.non_ascii != 0 && !is_utf8(&input[start..run.at]) {
+    if run.non_ascii != 0 && !is_utf8_between(input, start, run.at) {
         bytes.truncate(old_len);
         run.at = copy_valid_part(input, start, &mut bytes);
     }

@@ -1,7 +1,7 @@
 //! One small interface to each processor's vector compares.
 //!
 //! Code for short input inlines [`V16`] or [`V32`], which every processor of the target has. Loops
-//! over long input are generic, take 64 bytes a step, and are compiled twice by [`widest`].
+//! over long input are generic, take 64 bytes a step, and [`widest`] compiles them for each width.
 
 #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
 #[path = "neon.rs"]
@@ -96,7 +96,14 @@ macro_rules! widest {
         #[allow(unsafe_code)]
         $vis fn $name($($arg: $type),*) -> $output {
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            if $crate::vector::native::has_avx2() {
+            if $crate::vector::native::has_avx512() {
+                #[target_feature(enable = "avx512bw,avx512vbmi2,bmi1,bmi2")]
+                fn with_avx512($($arg: $type),*) -> $output {
+                    $generic::<$crate::vector::native::Avx512>($($arg),*)
+                }
+                // SAFETY: the processor has these features.
+                return unsafe { with_avx512($($arg),*) };
+            } else if $crate::vector::native::has_avx2() {
                 #[target_feature(enable = "avx2,bmi1,bmi2")]
                 fn with_avx2($($arg: $type),*) -> $output {
                     $generic::<$crate::vector::Pair<$crate::vector::native::Avx2>>($($arg),*)
@@ -151,6 +158,10 @@ mod tests {
             assert_eq!(masks::<Pair<Pair<portable::V16>>>(&bytes, byte), wanted);
             assert_eq!(masks::<V64>(&bytes, byte), wanted);
             assert_eq!(widest_masks(&bytes, byte), wanted);
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            if super::native::has_avx2() {
+                assert_eq!(masks::<Pair<super::native::Avx2>>(&bytes, byte), wanted);
+            }
         }
     }
 }

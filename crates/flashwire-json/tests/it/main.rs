@@ -66,6 +66,7 @@ fn each_oddity_is_read_alike_at_each_place_in_a_window() {
 fn utf8_is_judged_as_the_standard_library_does() {
     const EDGES: &[u8] =
         b"\x00\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff";
+    let is_string = |json: &&str| !json.contains('\0');
     for code in 0..EDGES.len().pow(4) {
         let four = [0, 1, 2, 3].map(|place| EDGES[code / EDGES.len().pow(place) % EDGES.len()]);
         // At the start, across the edges of the windows, and at the end.
@@ -73,7 +74,20 @@ fn utf8_is_judged_as_the_standard_library_does() {
         let mut bytes = [b'a'; 140];
         bytes[at..at + 4].copy_from_slice(&four);
         assert_eq!(to_str(&bytes), str::from_utf8(&bytes).ok(), "{four:x?} at {at}");
+
+        // A short string, at each end of a longer document and in its middle.
+        let string = [&b"\""[..], &b"abc"[..code % 4], &four, b"\""].concat();
+        let (mut json, at) = ([b' '; 140], [0, 2, 60, 100, 140 - string.len()][code % 5]);
+        json[at..at + string.len()].copy_from_slice(&string);
+        assert_eq!(Reader::new(&json).skip().ok(), str::from_utf8(&string).ok().filter(is_string));
     }
+}
+
+#[test]
+fn every_character_is_read_from_its_escape() {
+    let text: String = ('\0'..='\u{10fff}').collect();
+    let escapes: String = text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect();
+    assert!(Reader::new(&format!("\"{escapes}\"")).string().is_ok_and(|read| read == text));
 }
 
 /// JSONTestSuite's parsing cases, if `FLASHWIRE_CORPUS` names a folder with them in `json-suite/`.
@@ -152,6 +166,7 @@ const STRING_TOKENS: &[&str] = &[
     r"\\",
     r#"\\\\\""#,
     r"\u4e16",
+    r"\u0436",
     r"\u0000",
     r"\ud83e\udd80",
     r"\ud83e",
