@@ -69,7 +69,8 @@ impl StopReason {
             "eos",
             "eos_token",
         ];
-        !FINISHED.iter().any(|name| self.as_str().eq_ignore_ascii_case(name))
+        !matches!(self, Self::EndTurn | Self::ToolUse)
+            && !FINISHED.iter().any(|name| self.as_str().eq_ignore_ascii_case(name))
     }
 
     /// Whether it is only a way of writing `null`.

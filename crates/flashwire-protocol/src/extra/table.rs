@@ -37,8 +37,16 @@ impl Table {
     pub(super) fn insert(&mut self, name: &str, value: &str) -> Option<()> {
         const PAGE_LEN: usize = 1024;
 
-        let (start, len) = (self.text.len(), name.len() + value.len());
-        let end = u32::try_from(start + len).ok()?;
+        let (page, at) = self.find(name);
+        let (mut start, len) = (self.text.len(), name.len() + value.len());
+        u32::try_from(start + len).ok()?;
+        // A member that is set again and again, as a delta's counter is, keeps its place at the end.
+        let is_last = at.is_ok_and(|at| self.page(page)[at].end as usize == start);
+        if let (Ok(at), true) = (at, is_last) {
+            start = self.page(page)[at].start as usize;
+            self.text.truncate(start);
+        }
+        let end = (start + len) as u32;
         let entry = Entry { start: start as u32, value_start: (start + name.len()) as u32, end };
         if self.text.capacity() < start + len {
             self.text.reserve_exact(len + (start / 4).max((2 * (start + len)).min(256)));
@@ -46,12 +54,13 @@ impl Table {
         self.text.push_str(name);
         self.text.push_str(value);
 
-        let (page, at) = self.find(name);
         let entries = self.page_mut(page);
         match at {
             Ok(at) => {
                 let replaced = std::mem::replace(&mut entries[at], entry);
-                self.release(replaced);
+                if !is_last {
+                    self.release(replaced);
+                }
             }
             Err(at) => {
                 reserve_gently(entries);

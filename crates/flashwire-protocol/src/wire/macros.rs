@@ -70,6 +70,7 @@ macro_rules! record {
             }
 
             impl<'a> Object<'a> for $name $(<$lifetime>)? {
+                #[inline]
                 fn from_members(object: OpenObject<'_>, parser: &mut Parser<'a>) -> $crate::wire::Result<Self> {
                     let mut record = Self { presence: FieldPresence::ALL_ABSENT, ..Self::default() };
                     object.fill(&mut record, parser)?;

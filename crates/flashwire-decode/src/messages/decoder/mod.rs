@@ -13,6 +13,7 @@ use memchr::memmem;
 use self::{
     body::{Format, NonSseText, find_bare_json, unread_shows_work},
     json_reply::JsonReply,
+    layout::Match,
     parser::EventParser,
 };
 use super::{
@@ -403,16 +404,15 @@ impl Decoder {
     fn read_frame(&mut self) -> Result<Current, Error> {
         let at_hand = self.frames.peek().unwrap_or_default();
         if self.parser.may_match()
-            && let Some(len) = self.parser.layouts.match_any(at_hand, &mut self.parser.text)
-            && let Some(layout) = self.parser.layouts.latest()
+            && let Some(Match { len, target, has_members }) =
+                self.parser.layouts.match_any(at_hand, &mut self.parser.text)
         {
             let ends_in_cr = at_hand[len - 1] == b'\r';
             self.frames.accept(len, ends_in_cr);
             if !self.parser.text.is_empty() {
-                self.parser.state.observe_growth(layout.target.index);
+                self.parser.state.observe_growth(target.index);
             }
-            let has_members = !layout.is_plain();
-            return Ok(Current::Delta { target: layout.target, is_matched: true, has_members });
+            return Ok(Current::Delta { target, is_matched: true, has_members });
         }
         let len_at_hand = at_hand.len();
 
@@ -465,8 +465,8 @@ impl Decoder {
 
     /// The unknown members of the current delta's event, and its own.
     fn members(&self) -> Option<(&Extra, &Extra)> {
-        if matches!(self.current, Current::Delta { is_matched: true, .. }) {
-            let members = &self.parser.layouts.latest()?.members;
+        if let Current::Delta { is_matched: true, has_members, .. } = self.current {
+            let members = &self.parser.layouts.latest().filter(|_| has_members)?.members;
             return Some((&members.of_event, &members.of_delta));
         }
         let Some(Event::BlockDelta(event)) = &self.parser.event else { return None };

@@ -45,7 +45,7 @@ impl EventParser {
     /// Whether the next frame can be read by a layout, if one matches it.
     #[inline]
     pub(super) fn may_match(&self) -> bool {
-        self.layouts.latest().is_some() && !self.state.stopped && self.surrogates.len() == 0
+        self.state.has_content && !self.state.stopped && self.surrogates.len() == 0
     }
 
     /// Reads a frame. One that is `cut` lacks its blank line, and one that `was_at_hand` had come

@@ -35,6 +35,13 @@ pub(in crate::messages::decoder) struct Members {
     pub(in crate::messages::decoder) of_delta: Extra,
 }
 
+impl Members {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.of_event.is_empty() && self.of_delta.is_empty()
+    }
+}
+
 /// The holes in the lines of `frame`, in order. Its delta has `members`, and its string at `string`.
 pub(super) fn find_holes(
     frame: &Frame<'_>,

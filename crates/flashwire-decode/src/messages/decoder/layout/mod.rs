@@ -1,11 +1,12 @@
 //! The fast path: deltas recognised by the bytes around their values.
 //!
-//! A layout is only ever copied from a frame that the general parser read, and a match differs from
-//! that frame only in its [holes](HoleKind). What fills each is checked, by the JSON core where it is
-//! JSON, and none can hold a line end. So the general parser would read the match as it read the
-//! original, but for those values.
+//! But for the [usual] one, a layout is copied from a frame that the general parser read. A match
+//! differs from that frame only in its [holes](HoleKind). What fills each is checked, by the JSON core
+//! where it is JSON, and none can hold a line end. So the general parser would read the match as it
+//! read the original, but for those values.
 
 mod holes;
+mod usual;
 
 use std::ops::Range;
 
@@ -15,6 +16,7 @@ use flashwire_protocol::{BlockDelta, Extra};
 
 pub(super) use self::holes::Members;
 use self::holes::{Hole, HoleKind, find_holes};
+use self::usual::match_usual;
 use crate::{
     messages::target::{DeltaTarget, Field},
     sse::Frame,
@@ -24,8 +26,8 @@ use crate::{
 #[derive(Debug, Default)]
 pub(super) struct Layouts {
     known: Vec<Layout>,
-    /// The deltas that no layout matched, since the last one was learned.
-    misses: u8,
+    /// What a learned layout would have saved since the last was learned, in usual deltas.
+    forgone: u8,
 }
 
 impl Layouts {
@@ -34,16 +36,27 @@ impl Layouts {
         self.known.first()
     }
 
-    /// Matches a frame at the start of `bytes`, and makes its layout the latest. Returns its length,
-    /// leaving its string in `text`.
+    /// Matches a frame at the start of `bytes`, leaving its string in `text`. A learned layout that
+    /// matches becomes the latest.
     #[inline]
-    pub(super) fn match_any(&mut self, bytes: &[u8], text: &mut String) -> Option<usize> {
-        let mut matches = self.known.iter_mut().map(|layout| layout.match_holes(bytes, text));
-        let (position, len) = (0..).zip(&mut matches).find_map(|(at, len)| Some((at, len?)))?;
-        if position != 0 {
-            self.known[..=position].rotate_right(1);
+    pub(super) fn match_any(&mut self, bytes: &[u8], text: &mut String) -> Option<Match> {
+        for (position, layout) in self.known.iter_mut().enumerate() {
+            if let Some(len) = layout.match_holes(bytes, text) {
+                let found =
+                    Match { len, target: layout.target, has_members: !layout.members.is_empty() };
+                if position != 0 {
+                    self.known[..=position].rotate_right(1);
+                }
+                return Some(found);
+            }
         }
-        Some(len)
+        // A long reply is quicker by a learned layout, so the general parser gets one delta of it.
+        if self.forgone >= COST_OF_LEARNING {
+            return None;
+        }
+        let (len, target) = match_usual(bytes, text)?;
+        self.forgone += 1;
+        Some(Match { len, target, has_members: false })
     }
 
     /// May learn from a frame that no layout matched, whose delta has its string at `string`.
@@ -54,19 +67,26 @@ impl Layouts {
         string: Range<usize>,
         delta: &BlockDelta<'_>,
     ) {
-        /// Learning costs as much as reading a few deltas, and a short reply has no more.
-        const PATIENCE: u8 = 6;
-
-        self.misses = (self.misses + 1) % PATIENCE;
-        if self.misses == 0
-            && let Some(layout) = Layout::new(frame, string, delta)
-        {
+        self.forgone += COST_OF_PARSING;
+        if self.forgone < COST_OF_LEARNING {
+            return;
+        }
+        self.forgone = 0;
+        if let Some(layout) = Layout::new(frame, string, delta) {
             self.known.truncate(MAX_LAYOUTS - 1);
             // Thousands of open streams each keep theirs, and most have one or two.
             self.known.reserve_exact(1);
             self.known.insert(0, layout);
         }
     }
+}
+
+/// A frame that a layout has read.
+pub(super) struct Match {
+    pub(super) len: usize,
+    pub(super) target: DeltaTarget,
+    /// Whether it has unknown members, which the latest layout then holds.
+    pub(super) has_members: bool,
 }
 
 #[derive(Debug)]
@@ -103,8 +123,7 @@ impl Layout {
         fixed.extend_from_slice(&lines[copied..]);
 
         let start_of = |kind| Some(holes.iter().find(|hole| hole.kind == kind)?.place.start);
-        let is_plain =
-            holes.len() == 3 && members.of_event.is_empty() && members.of_delta.is_empty();
+        let is_plain = holes.len() == 3 && members.is_empty();
         let plain = start_of(HoleKind::String).zip(start_of(HoleKind::Spaces)).filter(|_| is_plain);
         let is_small = fixed.len() <= MAX_FIXED_BYTES && holes.len() <= MAX_HOLES;
         is_small.then_some(Self { target, members, fixed, holes, plain })
@@ -226,6 +245,10 @@ pub(super) fn range_in(whole: &[u8], part: &[u8]) -> Option<Range<usize>> {
     let start = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
     (start + part.len() <= whole.len()).then_some(start..start + part.len())
 }
+
+/// In the unit of [`Layouts::forgone`].
+const COST_OF_LEARNING: u8 = 40;
+const COST_OF_PARSING: u8 = 10;
 
 /// These bound what the layouts keep.
 const MAX_LAYOUTS: usize = 4;
