@@ -109,6 +109,8 @@ fn repeats(len: usize) -> usize {
 
 /// Times `work` and the freeing of its output so many times, and gives the last output.
 fn repeat<T>(lap: &mut Lap, times: usize, work: impl Fn() -> Result<T>) -> Result<T> {
+    // The allocator tidies up after the last check here, and not in the timed part.
+    drop(work()?);
     lap.time(|| (0..times).try_for_each(|_| work().map(|output| drop(black_box(output)))))?;
     work()
 }
