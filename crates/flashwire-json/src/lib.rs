@@ -17,7 +17,7 @@ pub use mend::{replace_lone_surrogates, replace_strings};
 pub use number::NumberState;
 pub use reader::{Kind, Reader, is_cut_short};
 pub use scan::find_line_end;
-pub use unescape::Unescaper;
+pub use unescape::{Unescaper, unescape_into};
 pub use utf8::to_str;
 
 /// How deep the arrays and objects of one value may nest.

@@ -171,6 +171,7 @@ impl Meter {
         reading
     }
 
+    #[inline]
     fn drain(&mut self) -> Result<(), Error> {
         self.read_events().inspect_err(|_| self.refused += self.decoder.take_unread().len() as u64)
     }

@@ -3,10 +3,28 @@
 mod simple;
 mod unicode;
 
-use self::simple::push_simple;
+use self::simple::{push_simple, set_short};
 use self::unicode::push_unicode_escapes;
 use crate::escape::LETTERS;
 use crate::{Error, Fault};
+
+/// Sets `out` to the text of the string whose inside starts at `at`, and returns the offset of its
+/// closing quote. This is the quickest way to read many short strings.
+///
+/// It gives `None`, and leaves any text in `out`, if the string is invalid, does not end, or has a
+/// lone surrogate. An [`Unescaper`] tells those apart.
+#[inline(always)]
+pub fn unescape_into(input: &[u8], at: usize, out: &mut String) -> Option<usize> {
+    #[inline(never)]
+    fn unescape_any(input: &[u8], at: usize, out: &mut String) -> Option<usize> {
+        out.clear();
+        let mut unescaper = Unescaper::default();
+        let quote = unescaper.run(input, at, out).ok()??;
+        (!unescaper.is_waiting() && !unescaper.has_replaced()).then_some(quote)
+    }
+
+    set_short(input, at, out).or_else(|| unescape_any(input, at, out))
+}
 
 /// Unescapes one JSON string whose bytes may be split anywhere. A lone surrogate becomes U+FFFD.
 ///

@@ -5,7 +5,7 @@ use std::mem;
 
 use super::escaped_by;
 use crate::escape::push_start;
-use crate::scan::utf8_error;
+use crate::scan::{short_string_end, utf8_error};
 use crate::utf8::{assume_utf8, is_utf8_between};
 use crate::vector::{V16, V32, Vector, bits_below, widest};
 
@@ -29,6 +29,37 @@ pub(super) fn push_simple(input: &[u8], start: usize, out: &mut String) -> usize
     };
     mem::forget(mem::replace(out, text));
     run.at
+}
+
+/// Sets `out` to the string whose inside starts at `at`, if that is short, ASCII and without
+/// escapes. Returns the offset of its closing quote.
+#[inline(always)]
+pub(super) fn set_short(input: &[u8], at: usize, out: &mut String) -> Option<usize> {
+    let last = input.len().checked_sub(V32::LEN)?;
+    let end = short_string_end(input, at).filter(|_| out.capacity() >= V32::LEN)?;
+    let block = if at <= last { *input[at..].first_chunk()? } else { rest_of(input, at)? };
+    // SAFETY: only the string stays, which is ASCII. With the room there, nothing can panic before.
+    unsafe {
+        let bytes = out.as_mut_vec();
+        bytes.clear();
+        push_start(bytes, &block, end - at);
+        assume_utf8(bytes);
+    }
+    Some(end)
+}
+
+/// The bytes from `at` on, followed by any others. Each word is read whole, from before the end,
+/// since a padded copy would stall the load that reads it back.
+#[inline(always)]
+fn rest_of(input: &[u8], at: usize) -> Option<[u8; V32::LEN]> {
+    let (last, mut block) = (input.len().checked_sub(8)?, [0; V32::LEN]);
+    for (number, word) in block.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+        let at = at + 8 * number;
+        let start = at.min(last);
+        let bytes = u64::from_le_bytes(*input[start..].first_chunk()?);
+        *word = bytes.wrapping_shr(8 * (at - start) as u32).to_le_bytes();
+    }
+    Some(block)
 }
 
 /// How far a copy has come.
@@ -128,14 +159,19 @@ fn masks<V: Vector>(block: V) -> (u64, u64) {
 /// Copies up to 32 bytes to `padded`, and returns their masks. Their end counts as special.
 #[inline(always)]
 fn read_tail(bytes: &[u8], padded: &mut [u8; 3 * V32::LEN]) -> (u64, u64) {
-    let bytes = &bytes[..bytes.len().min(V32::LEN)];
-    let (Some(first), Some(last)) = (bytes.first_chunk::<16>(), bytes.last_chunk::<16>()) else {
-        // The zeros that fill the block are control characters.
-        let block = read_short(bytes).to_le_bytes();
+    if let Some(block) = bytes.first_chunk::<{ V32::LEN }>() {
+        padded[..V32::LEN].copy_from_slice(block);
+        let (special, non_ascii) = masks(V32::load(block));
+        return (special | 1 << V32::LEN, non_ascii);
+    }
+    if bytes.len() <= 16 {
+        let block = bytes.first_chunk().copied().unwrap_or_else(|| read_short(bytes).to_le_bytes());
         padded[..16].copy_from_slice(&block);
-        return masks(V16::load(&block));
-    };
+        let (special, non_ascii) = masks(V16::load(&block));
+        return (special | 1 << bytes.len(), non_ascii);
+    }
     let offset = bytes.len() - 16;
+    let (first, last) = (&bytes[..16], &bytes[offset..]);
     padded[..16].copy_from_slice(first);
     padded[offset..bytes.len()].copy_from_slice(last);
     let (first, last) = (masks(V16::load(first)), masks(V16::load(last)));

@@ -2,7 +2,7 @@
 
 use flashwire_json::{
     Error, Kind, MAX_DEPTH, Reader, find_line_end, is_cut_short, needs_escapes,
-    replace_lone_surrogates, replace_strings, to_str, write_string,
+    replace_lone_surrogates, replace_strings, to_str, unescape_into, write_string,
 };
 use serde_json::{Value, value::RawValue};
 
@@ -10,6 +10,15 @@ use serde_json::{Value, value::RawValue};
 pub(crate) fn agrees_with_serde_json(bytes: &[u8]) {
     reads_as_serde_json(bytes);
     reads_as_serde_json(&[b"\"", bytes, b"\""].concat());
+
+    for (before, after) in [(0, 0), (40, 0), (40, 5), (1, 40)] {
+        let json = [&[b' '; 40][..before], b"\"", bytes, b"\"", &[b' '; 40][..after]].concat();
+        let mut text = "what the last string left behind, é".to_owned();
+        let end = unescape_into(&json, before + 1, &mut text);
+        let mut strings = serde_json::Deserializer::from_slice(&json).into_iter::<String>();
+        let wanted = strings.next().unwrap().ok();
+        assert_eq!(end.map(|end| (text, end + 1)), wanted.map(|it| (it, strings.byte_offset())));
+    }
 
     let text = str::from_utf8(bytes).ok();
     assert_eq!(to_str(bytes), text);

@@ -10,7 +10,7 @@ mod usual;
 
 use std::ops::Range;
 
-use flashwire_json::{MAX_DEPTH, Reader, Unescaper, find_line_end};
+use flashwire_json::{MAX_DEPTH, Reader, find_line_end, unescape_into};
 use flashwire_protocol::internal::set_member;
 use flashwire_protocol::{BlockDelta, Extra};
 
@@ -145,7 +145,7 @@ impl Layout {
         if !bytes.starts_with(head) {
             return None;
         }
-        let quote = read_string(bytes, head.len(), text)?;
+        let quote = unescape_into(bytes, head.len(), text)?;
         let rest = strip_short(&bytes[quote..], closing)?;
         let spaces = count_spaces(bytes, bytes.len() - rest.len());
         Some(bytes.len() - strip_short(&rest[spaces..], end)?.len())
@@ -158,7 +158,7 @@ impl Layout {
             at = bytes.len() - strip_short(&bytes[at..], &self.fixed[matched..place.start])?.len();
             matched = place.end;
             at = match kind {
-                HoleKind::String => read_string(bytes, at, text)?,
+                HoleKind::String => unescape_into(bytes, at, text)?,
                 HoleKind::Spaces => at + count_spaces(bytes, at),
                 HoleKind::RestOfLine => find_line_end(bytes, at)?,
                 HoleKind::Index => {
@@ -198,15 +198,6 @@ fn read_member(bytes: &[u8], name: &str, members: &mut Extra) -> Option<usize> {
     Some(len)
 }
 
-/// Unescapes the string whose inside starts at `at`, and returns the offset of its closing quote.
-#[inline(always)]
-fn read_string(bytes: &[u8], at: usize, text: &mut String) -> Option<usize> {
-    text.clear();
-    let mut unescaper = Unescaper::default();
-    let quote = unescaper.run(bytes, at, text).ok()??;
-    (!unescaper.is_waiting() && !unescaper.has_replaced()).then_some(quote)
-}
-
 /// `strip_prefix` for a few bytes, where a call of `memcmp` costs more than the comparison.
 #[inline(always)]
 fn strip_short<'a>(bytes: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
@@ -218,7 +209,8 @@ fn strip_short<'a>(bytes: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
             start.first_chunk::<8>() == prefix.first_chunk()
                 && start.last_chunk::<8>() == prefix.last_chunk()
         }
-        _ => start == prefix,
+        _ if prefix.len() > 16 => start == prefix,
+        _ => start.iter().eq(prefix),
     };
     same.then_some(rest)
 }

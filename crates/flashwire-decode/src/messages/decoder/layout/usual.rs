@@ -1,8 +1,8 @@
 //! The layout that most servers use. It needs no learning, which a short reply would not repay.
 
-use flashwire_json::Reader;
+use flashwire_json::{Reader, unescape_into};
 
-use super::{count_spaces, read_string};
+use super::count_spaces;
 use crate::messages::target::{DeltaTarget, Field};
 
 /// Matches a delta as Anthropic and MiniMax write it, at the start of `bytes`. Returns its length,
@@ -24,7 +24,7 @@ pub(super) fn match_usual(bytes: &[u8], text: &mut String) -> Option<(usize, Del
     } else {
         return None;
     };
-    let quote = read_string(bytes, HEAD.len() + json.offset(), text)?;
+    let quote = unescape_into(bytes, HEAD.len() + json.offset(), text)?;
     let spaces_at = bytes.len() - bytes[quote..].strip_prefix(b"\"}")?.len();
     let rest = bytes[spaces_at + count_spaces(bytes, spaces_at)..].strip_prefix(b"}\n\n")?;
     Some((bytes.len() - rest.len(), DeltaTarget { index, field }))
