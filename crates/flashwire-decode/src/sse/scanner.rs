@@ -39,7 +39,7 @@ impl Scanner {
     /// Takes a whole frame of the usual shape in one go: any `event` line, one `data` line, LFs.
     #[inline(always)]
     fn scan_usual(&mut self, bytes: &[u8]) -> Option<usize> {
-        if self.searched != 0 || self.after_cr || !self.past_first_line {
+        if self.searched != 0 || self.after_cr {
             return None;
         }
         let (name, line) = match value_of(b"event:", bytes, 0) {
@@ -48,7 +48,7 @@ impl Scanner {
         };
         let data = value_of(b"data:", bytes, line)?;
         let end = bytes[data.end..].starts_with(b"\n\n").then_some(data.end + 2)?;
-        (self.name, self.data) = (name, Data::Line(data));
+        (self.name, self.data, self.past_first_line) = (name, Data::Line(data), true);
         Some(end)
     }
 

@@ -147,7 +147,7 @@ impl Members for Extra {
     }
 }
 
-object!(Extra, read_object);
+object!(Extra, |parser| read_object(parser));
 json_text!(Extra);
 
 const TOO_LARGE: &str = "unknown members cannot take more than 4 GiB";

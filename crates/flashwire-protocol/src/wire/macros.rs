@@ -72,7 +72,7 @@ macro_rules! record {
             impl<'a> Object<'a> for $name $(<$lifetime>)? {
                 #[inline]
                 fn from_members(object: OpenObject<'_>, parser: &mut Parser<'a>) -> $crate::wire::Result<Self> {
-                    let mut record = Self { presence: FieldPresence::ALL_ABSENT, ..Self::default() };
+                    let mut record = Self::default();
                     object.fill(&mut record, parser)?;
                     Ok(record)
                 }
@@ -90,8 +90,7 @@ macro_rules! record {
                 #[inline(always)]
                 fn read_field(&mut self, slot: usize, parser: &mut Parser<'a>) -> $crate::wire::Result<()> {
                     $(if slot == Slot::$field as usize {
-                        let value = $crate::wire::read_field!($requirement $(by $read)?)(parser)?;
-                        self.$field = self.presence.record(Slot::$field as u32, value);
+                        $crate::wire::read_field!(self.$field, slot, parser, $requirement $(by $read)?);
                         return Ok(());
                     })*
                     unreachable!("a slot is that of a field")
@@ -99,6 +98,11 @@ macro_rules! record {
 
                 fn extra_mut(&mut self) -> &mut $crate::Extra {
                     &mut self.extra
+                }
+
+                #[inline(always)]
+                fn mark_all_absent(&mut self) {
+                    self.presence = FieldPresence::ALL_ABSENT;
                 }
 
                 #[inline(always)]
@@ -137,20 +141,30 @@ macro_rules! record {
             }
         };
 
-        $crate::wire::object!($name $(<$lifetime>)?, $crate::wire::read_object);
+        $crate::wire::object!($name $(<$lifetime>)?, |parser| $crate::wire::read_object(parser),
+            #[inline]
+            fn read_into(&mut self, parser: &mut $crate::wire::Parser<'a>) -> $crate::wire::Result<()> {
+                $crate::wire::open_object(parser)?.fill(self, parser)
+            }
+        );
     };
 }
 
-/// The function that reads a field of a [`record`].
+/// Reads a field of a [`record`].
 macro_rules! read_field {
-    (Required) => {
-        <Option<_> as $crate::wire::Read>::read
+    ($record:ident.$field:ident, $slot:ident, $parser:ident, Required) => {
+        if !$record.presence.is_absent($slot as u32) {
+            $record.$field = Default::default();
+        }
+        $crate::wire::Read::read_into(&mut $record.$field, $parser)?;
+        $record.presence.mark_present($slot as u32);
     };
-    ($requirement:ident) => {
-        $crate::wire::read_nullable
+    ($record:ident.$field:ident, $slot:ident, $parser:ident, $requirement:ident) => {
+        $record.$field =
+            $record.presence.record($slot as u32, $crate::wire::read_nullable($parser)?);
     };
-    ($requirement:ident by $read:path) => {
-        $read
+    ($record:ident.$field:ident, $slot:ident, $parser:ident, $requirement:ident by $read:path) => {
+        $record.$field = $record.presence.record($slot as u32, $read($parser)?);
     };
 }
 
@@ -291,13 +305,13 @@ macro_rules! names {
 
 /// Makes a value of a type that has `Members`, given how to read it.
 macro_rules! object {
-    ($name:ident $(<$lifetime:lifetime>)?, $read:expr) => {
+    ($name:ident $(<$lifetime:lifetime>)?, |$parser:ident| $read:expr $(, $($more:tt)*)?) => {
         impl<'a> $crate::wire::Read<'a> for $name $(<$lifetime>)? {
             #[inline]
-            fn read(parser: &mut $crate::wire::Parser<'a>) -> $crate::wire::Result<Self> {
-                let read: fn(&mut $crate::wire::Parser<'a>) -> _ = $read;
-                read(parser)
+            fn read($parser: &mut $crate::wire::Parser<'a>) -> $crate::wire::Result<Self> {
+                $read
             }
+            $($($more)*)?
         }
 
         impl $(<$lifetime>)? $crate::wire::Write for $name $(<$lifetime>)? {

@@ -19,8 +19,8 @@ pub use parse_error::ParseError;
 pub(crate) use parser::{Parser, Result, from_json};
 pub(crate) use presence::{FieldForm, FieldPresence, Requirement};
 pub(crate) use read::{
-    Object, OpenObject, Read, Record, read_array, read_nullable, read_number, read_object,
-    read_tagged,
+    Object, OpenObject, Read, Record, open_object, read_array, read_nullable, read_number,
+    read_object, read_tagged,
 };
 pub(crate) use write::{JsonWriter, MemberSink, Members, Write, serialize_members, to_json};
 

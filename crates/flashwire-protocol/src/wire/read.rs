@@ -11,6 +11,13 @@ use crate::Extra;
 /// A value that can be read from JSON text that lives for `'a`.
 pub(crate) trait Read<'a>: Sized {
     fn read(parser: &mut Parser<'a>) -> Result<Self>;
+
+    /// Reads into a default value. A record does so in place, since it is large to move.
+    #[inline(always)]
+    fn read_into(&mut self, parser: &mut Parser<'a>) -> Result<()> {
+        *self = Self::read(parser)?;
+        Ok(())
+    }
 }
 
 /// A value that is made from the members of an object.
@@ -29,6 +36,8 @@ pub(crate) trait Record<'a> {
     fn read_field(&mut self, slot: usize, parser: &mut Parser<'a>) -> Result<()>;
 
     fn extra_mut(&mut self) -> &mut Extra;
+
+    fn mark_all_absent(&mut self);
 
     /// A required field that has not been read.
     fn missing(&self) -> Option<&'static str>;
@@ -50,6 +59,7 @@ impl OpenObject<'_> {
         record: &mut R,
         parser: &mut Parser<'a>,
     ) -> Result<()> {
+        record.mark_all_absent();
         while self.has_more {
             let slot = match R::take_name(&mut parser.json) {
                 Some(slot) => Some(slot),
@@ -110,8 +120,13 @@ impl OpenObject<'_> {
 
 #[inline(always)]
 pub(crate) fn read_object<'a, T: Object<'a>>(parser: &mut Parser<'a>) -> Result<T> {
+    T::from_members(open_object(parser)?, parser)
+}
+
+#[inline(always)]
+pub(crate) fn open_object(parser: &mut Parser<'_>) -> Result<OpenObject<'static>> {
     parser.enter(Kind::Object, "an object")?;
-    T::from_members(OpenObject { has_more: parser.json.first_member()?, tag: None }, parser)
+    Ok(OpenObject { has_more: parser.json.first_member()?, tag: None })
 }
 
 /// Reads an object whose `type` decides what `read` makes of it. One without a `type` is of the
@@ -238,10 +253,11 @@ pub(crate) fn read_number<T>(
     })
 }
 
-impl<'a, T: Object<'a>> Object<'a> for Arc<T> {
-    #[inline(always)]
+impl<'a, T: Record<'a> + Default> Object<'a> for Arc<T> {
     fn from_members(object: OpenObject<'_>, parser: &mut Parser<'a>) -> Result<Self> {
-        T::from_members(object, parser).map(Self::new)
+        let mut record = Self::default();
+        object.fill(Self::get_mut(&mut record).expect("it is not shared yet"), parser)?;
+        Ok(record)
     }
 }
 
