@@ -4,7 +4,10 @@ use flashwire_decode::{Anomaly::*, Limits};
 use flashwire_protocol::ErrorKind::*;
 use serde_json::{Value, json};
 
-use crate::{properties::messages::decode, wire::*};
+use crate::{
+    properties::messages::{decode, fast_path_matches_general},
+    wire::*,
+};
 
 fn within_text(middle: &str) -> String {
     reply(&[begin(0, text("")), say(0, "H"), say(0, "el"), middle.to_owned(), say(0, "lo"), end(0)])
@@ -127,4 +130,22 @@ fn a_secret_is_never_cut_in_half() {
     let mut note = UnknownDelta { kind: secret.into() };
     note.scrub(|_| Some("hidden".into()));
     assert_eq!(note, UnknownDelta { kind: "hidden".into() });
+}
+
+#[test]
+fn a_usual_delta_with_any_byte_changed_is_read_as_the_general_parser_reads_it() {
+    let usual = "event: content_block_delta\ndata: {\"type\":\"content_block_delta\",\"index\":0,\
+        \"delta\":{\"type\":\"text_delta\",\"text\":\"a\\nb\"} }\n\n";
+    // Enough of them for the layout to be learned as well.
+    for count in [1, 50] {
+        let checked = check(within_text(&usual.repeat(count)));
+        let text = checked.message["content"][0]["text"].as_str().unwrap();
+        assert_eq!((checked.failure, text.matches("a\nb").count()), (None, count));
+    }
+    for at in 0..usual.len() {
+        for (other, replaced) in [("", 1), ("1", 1), ("0", 0), (" ", 0), ("\n", 0)] {
+            let changed = [&usual[..at], other, &usual[at + replaced..]].concat();
+            fast_path_matches_general(within_text(&(changed + usual)).as_bytes());
+        }
+    }
 }
