@@ -5,12 +5,13 @@ use std::path::Path;
 use std::{fs, io};
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::{Received, Reply};
 
 /// The replies to each request, in the order in which they were recorded.
 #[derive(Default)]
-pub(crate) struct Recording(HashMap<Option<Value>, HashMap<String, VecDeque<Reply>>>);
+pub(crate) struct Recording(HashMap<Value, HashMap<String, VecDeque<Reply>>>);
 
 impl Recording {
     pub(crate) fn read(folder: &Path) -> io::Result<Self> {
@@ -36,14 +37,18 @@ impl Recording {
         if self.0.is_empty() {
             return None;
         }
-        let by_path = self.0.get_mut(&serde_json::from_slice(&received.body).ok())?;
+        let by_path = self.0.get_mut(&key(str::from_utf8(&received.body).unwrap_or_default()))?;
         let (_, replies) = by_path.iter_mut().find(|(path, _)| received.path().ends_with(*path))?;
         if replies.len() > 1 { replies.pop_front() } else { replies.front().cloned() }
     }
 
     fn add(&mut self, path: &Path) -> io::Result<()> {
-        let mut exchange: Value =
-            serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;
+        let text = fs::read_to_string(path)?;
+        let whole: &RawValue = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+        let mut members: HashMap<String, &RawValue> =
+            serde_json::from_str(whole.get()).unwrap_or_default();
+        let request = key(members.remove("request").map_or("", RawValue::get));
+        let exchange = serde_json::to_value(members)?;
         let status = exchange["status"].as_u64().and_then(|status| u16::try_from(status).ok());
         let (Some("flashwire-exchange"), Some(status), Some(endpoint)) =
             (exchange["format"].as_str(), status, exchange["path"].as_str().map(str::to_owned))
@@ -66,8 +71,14 @@ impl Recording {
         if exchange["cut"] == true {
             reply = reply.cut_after(length);
         }
-        let request = exchange.get_mut("request").map(Value::take).filter(|it| !it.is_null());
         self.0.entry(request).or_default().entry(endpoint).or_default().push_back(reply);
         Ok(())
     }
+}
+
+/// What a request is matched by. JSON that no `Value` can hold, such as half of a surrogate pair,
+/// is matched as text, and any other body as none.
+fn key(body: &str) -> Value {
+    let as_text = |_| serde_json::from_str(body).map(|raw: &RawValue| raw.get().into());
+    serde_json::from_str(body).or_else(as_text).unwrap_or_default()
 }

@@ -68,9 +68,10 @@ impl RawRequest {
         self.get("stream") == Some("true")
     }
 
-    /// The JSON text of a top-level member, as it was written.
+    /// The JSON text of a top-level member, as it was written. Its name may be in any case, since
+    /// some servers take it so.
     pub fn get(&self, name: &str) -> Option<&str> {
-        let member = self.members.iter().find(|member| member.name == name)?;
+        let member = self.members.iter().find(|member| is_same_name(&member.name, name))?;
         to_str(self.bytes_of(&member.value))
     }
 

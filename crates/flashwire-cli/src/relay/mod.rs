@@ -48,7 +48,9 @@ pub(crate) struct Relay {
 impl Relay {
     pub(crate) async fn run(self, out: &mut Stdout) -> Result {
         let client = self.connection.connect()?;
-        let ledger = self.ledger.as_deref().map(Ledger::open).transpose()?.map(Arc::new);
+        let ledger =
+            self.ledger.as_deref().map(|path| Ledger::open(path, client.provider().is_scripted()));
+        let ledger = ledger.transpose()?.map(Arc::new);
         let interrupts = Interrupts::new().map_err(|why| Exit::io("watch for Ctrl-C", &why))?;
         let port = self.port.unwrap_or(0);
         let unavailable = |why| Exit::config(format!("cannot serve on port {port}: {why}"));

@@ -13,6 +13,7 @@ use tokio::io::{self, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
 
 use super::routes::Gateway;
 use crate::interrupts::Interrupts;
@@ -53,19 +54,23 @@ pub(super) async fn serve(listener: TcpListener, gateway: Gateway, mut interrupt
 async fn talk(socket: TcpStream, gateway: Arc<Gateway>, mut stop: watch::Receiver<()>) {
     /// For a request's head, and so also for a connection to stay idle.
     const HEAD_PATIENCE: Duration = Duration::from_secs(30);
+    /// A caller that takes nothing for so long would hold its upstream for ever.
+    const WRITE_PATIENCE: Duration = Duration::from_secs(600);
     const LINGER: Duration = Duration::from_secs(5);
     /// A larger one is given back to the system after each request, and faulted in for the next.
     const BUFFER: usize = 64 << 10;
 
     // Events must not wait for one another, and a socket that refuses this still works.
     let _ = socket.set_nodelay(true);
+    let mut socket = TimeoutWriter::new(socket);
+    socket.set_timeout(Some(WRITE_PATIENCE));
     let service = service_fn(move |request| {
         let gateway = gateway.clone();
         Box::pin(async move { Ok::<_, Infallible>(gateway.respond(request).await) })
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(BUFFER);
-    let mut connection = builder.serve_connection(TokioIo::new(socket), service);
+    let mut connection = builder.serve_connection(TokioIo::new(Box::pin(socket)), service);
     let ended = tokio::select! {
         ended = poll_fn(|cx| connection.poll_without_shutdown(cx)) => Some(ended),
         _ = stop.changed() => None,

@@ -36,11 +36,6 @@ pub struct Meter {
     /// The size of the `message_delta`s since the header was last measured.
     unmeasured: usize,
     content_bytes: u64,
-    /// The events that were progress, and that `content_bytes` does not count.
-    other_progress: u64,
-    pushed: u64,
-    /// The bytes from the frame at fault on.
-    refused: u64,
 }
 
 impl Meter {
@@ -63,7 +58,6 @@ impl Meter {
     /// leave it for [`finish`](Self::finish) to report.
     #[inline]
     pub fn push(&mut self, chunk: Bytes) -> Result<(), Error> {
-        self.pushed += chunk.len() as u64;
         self.decoder.push(chunk);
         self.drain()
     }
@@ -77,7 +71,6 @@ impl Meter {
     pub fn push_slice(&mut self, chunk: &[u8]) -> Result<(), Error> {
         // In parts, so that the copy stays small however large the slice is.
         chunk.chunks(16 << 10).try_for_each(|part| {
-            self.pushed += part.len() as u64;
             self.decoder.push_slice(part);
             self.drain()
         })
@@ -88,29 +81,6 @@ impl Meter {
     /// more may be billed.
     pub fn reading(&self) -> Option<Reading> {
         self.header.is_some().then(|| self.reading_with(Ending::Open))
-    }
-
-    /// How many of the bytes pushed so far are whole frames that were read without fault.
-    ///
-    /// A relay that passes on only these can end the stream with an event of its own. A JSON body
-    /// has no frames.
-    pub fn framed_len(&self) -> u64 {
-        self.pushed - self.refused - self.decoder.unread().len() as u64
-    }
-
-    /// A count that grows whenever an event is [progress](Decoder::is_progress). For a stall clock.
-    pub fn progress(&self) -> u64 {
-        self.content_bytes + self.other_progress
-    }
-
-    /// Whether a content block has begun, or came in `message_start`.
-    pub fn has_content(&self) -> bool {
-        self.decoder.state().has_content
-    }
-
-    /// The decoder, which knows how far the reply has come.
-    pub fn decoder(&self) -> &Decoder {
-        &self.decoder
     }
 
     /// Gives the final reading, after a body that ended cleanly.
@@ -173,18 +143,15 @@ impl Meter {
 
     #[inline]
     fn drain(&mut self) -> Result<(), Error> {
-        self.read_events().inspect_err(|_| self.refused += self.decoder.take_unread().len() as u64)
+        self.read_events().inspect_err(|_| drop(self.decoder.take_unread()))
     }
 
     #[inline(always)]
     fn read_events(&mut self) -> Result<(), Error> {
         while self.decoder.advance()? {
-            match self.decoder.piece() {
-                Some((target, text)) if target.field != Field::Signature => {
-                    self.content_bytes += text.len() as u64;
-                    self.other_progress += u64::from(text.is_empty() && self.decoder.is_progress());
-                }
-                _ => self.read_event().map_err(|error| self.decoder.fail(error))?,
+            self.content_bytes += self.decoder.content_len() as u64;
+            if self.decoder.piece().is_none() {
+                self.read_event().map_err(|error| self.decoder.fail(error))?;
             }
         }
         Ok(())
@@ -192,10 +159,7 @@ impl Meter {
 
     #[inline(never)]
     fn read_event(&mut self) -> Result<(), Error> {
-        let event = self.decoder.event();
-        self.content_bytes += content_len(&event) as u64;
-        self.other_progress += u64::from(self.decoder.is_progress());
-        match (event, &mut self.header) {
+        match (self.decoder.event(), &mut self.header) {
             (Event::MessageStart(start), None) => {
                 self.header.insert(MessageHeader::new(start)).trim();
             }
@@ -227,7 +191,19 @@ fn ending_of(verdict: Result<(), Error>, if_cut: Ending) -> Ending {
     }
 }
 
-/// The bytes of text, thinking and tool input that an event brings.
+impl Decoder {
+    /// The bytes of text, thinking and tool input that the current event brings.
+    #[inline(always)]
+    pub fn content_len(&self) -> usize {
+        match self.piece() {
+            Some((target, _)) if target.field == Field::Signature => 0,
+            Some((_, text)) => text.len(),
+            None => self.stored_event().map_or(0, content_len),
+        }
+    }
+}
+
+#[inline(never)]
 fn content_len(event: &Event<'_>) -> usize {
     let input = match event {
         Event::BlockDelta(BlockDelta { delta: Delta::InputJson(piece), .. }) => piece.text.len(),

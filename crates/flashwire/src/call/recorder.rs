@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use flashwire_protocol::{ErrorKind, Place};
-use http::header::{CONNECTION, CONTENT_LENGTH, SET_COOKIE, TRANSFER_ENCODING};
+use flashwire_decode::MessageDecoder;
+use flashwire_protocol::{ErrorKind, Event, Message, Place};
+use http::header::{CONNECTION, CONTENT_LENGTH, LOCATION, SET_COOKIE, TRANSFER_ENCODING};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -20,7 +21,7 @@ use crate::error::{Error, ResponseHead};
 /// Writes each exchange that got a response to a folder, for `flashwire-mock` to replay. Set it with
 /// [`Options::record`](crate::Options::record).
 ///
-/// The files hold all that was said, but no request header and no secret. A reply is kept in memory
+/// The files hold all that was said, but no request header and none of the client's secrets. A reply is kept in memory
 /// until it ends, and is then written on the calling thread.
 ///
 /// ```no_run
@@ -79,7 +80,8 @@ impl Recorder {
             },
             head: head.clone(),
             body: Vec::new(),
-            is_cut: false,
+            has_ended: false,
+            is_too_long: false,
         }
     }
 
@@ -103,8 +105,9 @@ pub(super) struct Take {
     path: String,
     request: Vec<u8>,
     head: ResponseHead,
-    pub(super) body: Vec<u8>,
-    pub(super) is_cut: bool,
+    body: Vec<u8>,
+    pub(super) has_ended: bool,
+    is_too_long: bool,
 }
 
 #[derive(Serialize)]
@@ -119,20 +122,29 @@ struct Exchange<'a> {
 }
 
 impl Take {
+    pub(super) fn add(&mut self, chunk: &[u8]) {
+        self.is_too_long |= self.body.len() + chunk.len() > self.settings.limits.message_bytes;
+        if !self.is_too_long {
+            self.body.extend_from_slice(chunk);
+        }
+    }
+
     fn write(&self) -> io::Result<()> {
         let secrets = &self.settings.secrets;
         let (path, mut file) = self.recorder.claim_number()?;
-        file.write_all(&cleaned(&self.body, |text| {
+        let body = cleaned(&self.body, |text| {
             if self.head.status.is_success() {
                 secrets.remove_from_reply(text, Place::Other)
             } else {
                 secrets.remove_from(text)
             }
-        }))?;
+        });
+        file.write_all(self.rewritten(&body).as_ref().map_or(&body, |it| it.as_bytes()))?;
 
         let headers = (self.head.headers.iter())
             .filter(|(name, _)| {
-                ![CONNECTION, CONTENT_LENGTH, SET_COOKIE, TRANSFER_ENCODING].contains(name)
+                ![CONNECTION, CONTENT_LENGTH, LOCATION, SET_COOKIE, TRANSFER_ENCODING]
+                    .contains(name)
             })
             .filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
         // The mock matches on it, so it loses no more than a whole credential.
@@ -143,13 +155,27 @@ impl Take {
             path: self.path.split('?').next().unwrap_or_default(),
             status: self.head.status.as_u16(),
             headers: headers.collect(),
-            cut: self.is_cut,
+            cut: !self.has_ended || self.is_too_long,
             request: serde_json::from_slice(&request).ok(),
         };
         let mut file = tempfile::NamedTempFile::new_in(&self.recorder.0.path)?;
         file.write_all((serde_json::to_string_pretty(&exchange)? + "\n").as_bytes())?;
         file.persist(path.with_extension("json"))?;
         Ok(())
+    }
+
+    /// The reply's events written anew, if its deltas spell a secret between them.
+    fn rewritten(&self, body: &[u8]) -> Option<String> {
+        let mut decoder = MessageDecoder::with_limits(self.settings.limits);
+        decoder.push_slice(body);
+        let decoded = decoder.finish().map(|it| it.message);
+        let is_whole = decoded.is_ok();
+        let told = decoded.map_or_else(|mut error| error.take_partial(), Some)?;
+        let clean = self.settings.secrets.remove_from_reply(&told.to_json(), Place::Field)?;
+        let message = Message::from_json(&clean).unwrap_or_default();
+        let events = message.to_events(usize::MAX);
+        let came = events.iter().take_while(|it| is_whole || !matches!(it, Event::MessageDelta(_)));
+        Some(came.map(Event::to_frame).collect())
     }
 }
 

@@ -63,8 +63,9 @@ impl Chunks for Recorded {
     ) -> Poll<Result<Option<Bytes>, BoxError>> {
         let chunk = ready!(self.0.poll_chunk(cx));
         match &chunk {
-            Ok(chunk) => self.1.body.extend_from_slice(chunk.as_deref().unwrap_or_default()),
-            Err(_) => self.1.is_cut = true,
+            Ok(Some(chunk)) => self.1.add(chunk),
+            Ok(None) => self.1.has_ended = true,
+            Err(_) => {}
         }
         Poll::Ready(chunk)
     }

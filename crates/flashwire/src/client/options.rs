@@ -132,6 +132,10 @@ impl Options {
         self
     }
 
+    pub(crate) fn header_value(&self, name: &str) -> Option<&HeaderValue> {
+        self.settings.headers.get(name)
+    }
+
     pub(super) fn settings_mut(&mut self) -> &mut Settings {
         Arc::make_mut(&mut self.settings)
     }

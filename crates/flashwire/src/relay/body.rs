@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use flashwire_decode::{Limits, MessageDecoder};
-use flashwire_protocol::{Event, Message};
+use flashwire_protocol::{Block, Event, Message};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderMap, HeaderValue};
 use http_body::{Frame, SizeHint};
 
@@ -24,15 +24,14 @@ enum Inner {
 }
 
 pub(super) async fn respond(mut exchange: Exchange, wants_events: bool) -> Response {
-    let (headers, is_json) = match exchange.open().await {
-        Ok(stream) => (passed_on(stream.headers()), stream.is_json()),
+    let headers = match exchange.open().await {
+        Ok(stream) => passed_on(stream.headers()),
         Err(error) => return exchange.client.relay_failure(&error),
     };
-    let mut response = if wants_events && !is_json {
+    let mut response = if wants_events {
         events(Inner::Relayed(Box::new(exchange)))
     } else {
-        match whole(&mut exchange, is_json, wants_events).await {
-            Ok(body) if wants_events => events(Inner::Whole(Some(body))),
+        match whole(&mut exchange).await {
             Ok(body) => json(body),
             Err(error) => return exchange.client.relay_failure(&error),
         }
@@ -41,22 +40,19 @@ pub(super) async fn respond(mut exchange: Exchange, wants_events: bool) -> Respo
     response
 }
 
-/// A reply that has already come, in the form that the caller asked for.
-async fn whole(exchange: &mut Exchange, is_json: bool, wants_events: bool) -> Result<Bytes, Error> {
+/// A reply that has already come, as plain JSON.
+async fn whole(exchange: &mut Exchange) -> Result<Bytes, Error> {
     let mut pieces = Vec::new();
     while let Some(piece) = exchange.next().await? {
         pieces.push(piece);
     }
     let body = if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() };
-    if is_json != wants_events {
-        return Ok(body);
-    }
-    let message = decode(body)?;
-    Ok(if wants_events {
-        message.to_events(usize::MAX).iter().map(Event::to_frame).collect::<String>().into()
-    } else {
-        message.to_json().into()
-    })
+    let is_plain = matches!(body.trim_ascii(), [b'{', .., b'}']);
+    Ok(if is_plain { body } else { decode(body)?.to_json().into() })
+}
+
+fn as_events(json: Bytes) -> Result<Bytes, Error> {
+    Ok(decode(json)?.to_events(usize::MAX).iter().map(Event::to_frame).collect::<String>().into())
 }
 
 fn decode(body: Bytes) -> Result<Message, Error> {
@@ -65,7 +61,10 @@ fn decode(body: Bytes) -> Result<Message, Error> {
     (limits.event_bytes, limits.message_bytes) = (usize::MAX, usize::MAX);
     let mut decoder = MessageDecoder::with_limits(limits);
     decoder.push(body);
-    Ok(decoder.finish()?.message)
+    let mut message = decoder.finish()?.message;
+    // No SDK knows this block, and the stop reason says that the reply was cut.
+    message.content.retain(|block| !matches!(block, Block::IncompleteToolUse(_)));
+    Ok(message)
 }
 
 pub(super) fn json(body: impl Into<Bytes>) -> Response {
@@ -89,6 +88,7 @@ pub(super) fn passed_on(headers: &HeaderMap) -> HeaderMap {
     let is_wanted = |name: &str| {
         matches!(name, "request-id" | "x-request-id" | "retry-after" | "retry-after-ms")
             || name.starts_with("anthropic-ratelimit-")
+            || name.starts_with("x-ratelimit-")
     };
     let wanted = headers.iter().filter(|(name, _)| is_wanted(name.as_str()));
     wanted.map(|(name, value)| (name.clone(), value.clone())).collect()
@@ -104,9 +104,13 @@ impl http_body::Body for Body {
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let data = match &mut self.0 {
             Inner::Whole(body) => body.take(),
-            Inner::Relayed(exchange) => ready!(exchange.poll_next(cx)).unwrap_or_else(|error| {
-                Some(exchange.client.error_reply(&error).to_frame().into())
-            }),
+            Inner::Relayed(exchange) => {
+                let next = match ready!(exchange.poll_next(cx)) {
+                    Ok(Some(json)) if exchange.is_json() => as_events(json).map(Some),
+                    next => next,
+                };
+                next.unwrap_or_else(|it| Some(exchange.client.error_reply(&it).to_frame().into()))
+            }
         };
         Poll::Ready(data.map(|data| Ok(Frame::data(data))))
     }

@@ -10,7 +10,8 @@ impl Client {
     /// Forwards a request to `/v1/messages/count_tokens`, as [`relay`](Self::relay) does.
     pub async fn relay_count_tokens(&self, request: impl Into<Forwarded>) -> Response {
         let request = request.into();
-        match request.client(self.clone()).count_tokens_raw(&request.body, request.query()).await {
+        let client = self.with(|options| request.apply(options));
+        match client.count_tokens_raw(&request.body, request.query()).await {
             Ok(tokens) => json(json!({ "input_tokens": tokens }).to_string()),
             Err(error) => self.relay_failure(&error),
         }

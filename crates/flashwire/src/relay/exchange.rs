@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -11,40 +11,36 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-use super::{OnEnd, Relay};
-use crate::{Client, Delivery, Error, Hook, RawStream, Receipt};
+use super::{Forwarded, OnEnd, Relay, abandoned};
+use crate::{Attempt, Client, Delivery, Error, Hook, RawStream, Receipt};
 
 pub(super) struct Exchange {
     state: State,
     pub(super) client: Client,
     model: String,
-    /// Set if it is to read on after a hang-up.
-    drain: Option<Arc<HangUp>>,
+    watch: Arc<Watch>,
+    /// Whether to read on after a hang-up.
+    drain: bool,
     on_end: Option<OnEnd>,
 }
 
 enum State {
-    Opening(BoxFuture<'static, Result<RawStream, Error>>),
+    Opening(BoxFuture<'static, Result<RawStream, Error>>, Arc<Forwarded>),
     Flowing(Box<RawStream>),
     Ended,
 }
 
 impl Exchange {
     pub(super) fn new(Relay { client, request, drain, on_end }: Relay) -> Self {
-        let drain = drain.then(|| Arc::new(HangUp::default()));
-        let mut sender = request.client(client.clone());
-        if let Some(hang_up) = &drain {
-            sender = sender.with(|options| options.hook(hang_up.clone()));
-        }
+        let (request, watch) = (Arc::new(request), Arc::<Watch>::default());
+        let opening = Box::pin(send(client.clone(), request.clone(), watch.clone()));
         let model = request.body.model().to_owned();
-        let opening =
-            Box::pin(async move { sender.send_raw(&request.body, request.query()).await });
-        Self { state: State::Opening(opening), client, model, drain, on_end }
+        Self { state: State::Opening(opening, request), client, model, watch, drain, on_end }
     }
 
     /// Waits until no retry is possible any more.
     pub(super) async fn open(&mut self) -> Result<&RawStream, Error> {
-        if let State::Opening(opening) = &mut self.state {
+        if let State::Opening(opening, _) = &mut self.state {
             match opening.await {
                 Ok(stream) => self.state = State::Flowing(Box::new(stream)),
                 Err(error) => {
@@ -70,19 +66,26 @@ impl Exchange {
         Poll::Ready(next)
     }
 
+    /// Whether the bytes that it gave last are the whole reply as JSON.
+    pub(super) fn is_json(&self) -> bool {
+        matches!(&self.state, State::Flowing(stream) if stream.is_json())
+    }
+
     pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Error> {
         poll_fn(|cx| self.poll_next(cx)).await
     }
 
     fn end(&mut self) {
         match mem::replace(&mut self.state, State::Ended) {
-            State::Opening(opening) => {
+            State::Opening(opening, request) => {
                 drop(opening);
+                let Seen { delivery, receipt } = mem::take(&mut *self.watch.seen());
+                if delivery.is_some_and(Delivery::may_be_billed) {
+                    abandoned::remember(&self.client, &request);
+                }
                 let error = Error::new(ErrorKind::Cancelled, "the caller hung up before any reply");
-                self.report(Receipt::of_failure(
-                    &self.model,
-                    error.with_delivery(Delivery::Unknown),
-                ));
+                let error = error.with_delivery(delivery.unwrap_or(Delivery::NotSent));
+                self.report(receipt.unwrap_or_else(|| Receipt::of_failure(&self.model, error)));
             }
             State::Flowing(stream) => self.report(stream.into_receipt()),
             State::Ended => {}
@@ -98,17 +101,19 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        let (Some(hang_up), Ok(runtime), Some(_)) =
-            (self.drain.take(), Handle::try_current(), &self.on_end)
-        else {
+        let (true, Ok(runtime), Some(_)) = (self.drain, Handle::try_current(), &self.on_end) else {
             return self.end();
         };
-        hang_up.0.notify_one();
+        if let State::Opening(_, request) = &self.state {
+            abandoned::remember(&self.client, request);
+        }
+        self.watch.hung_up.notify_one();
         let mut rest = Self {
             state: mem::replace(&mut self.state, State::Ended),
             client: self.client.clone(),
             model: mem::take(&mut self.model),
-            drain: None,
+            watch: self.watch.clone(),
+            drain: false,
             on_end: self.on_end.take(),
         };
         runtime.spawn(async move {
@@ -119,12 +124,50 @@ impl Drop for Exchange {
     }
 }
 
-/// Draining finishes the attempt that is under way, but starts no other for a caller who has gone.
-#[derive(Default)]
-struct HangUp(Notify);
+async fn send(
+    client: Client,
+    request: Arc<Forwarded>,
+    watch: Arc<Watch>,
+) -> Result<RawStream, Error> {
+    if abandoned::is_sent_again(&client, &request) {
+        let why = "the SDK gave this request up and sent it again, but the first may be billed. \
+            Give the SDK a longer timeout, or stream";
+        return Err(Error::new(ErrorKind::InvalidRequest, why));
+    }
+    let client = client.with(|options| request.apply(options).hook(watch.clone()));
+    let on_drop = |receipt| watch.seen().receipt = Some(receipt);
+    client.send_raw_watched(&request.body, request.query(), &on_drop).await
+}
 
-impl Hook for HangUp {
+/// What outlives a request that is dropped before it has opened.
+#[derive(Default)]
+struct Watch {
+    hung_up: Notify,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    /// The furthest that any attempt came.
+    delivery: Option<Delivery>,
+    /// Of a reply that had begun.
+    receipt: Option<Receipt>,
+}
+
+impl Watch {
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Hook for Watch {
+    fn ended(&self, attempt: &Attempt<'_>) {
+        let mut seen = self.seen();
+        seen.delivery = seen.delivery.max(Some(attempt.delivery()));
+    }
+
+    /// Draining finishes the attempt that is under way, but starts no other for a caller who has gone.
     fn cancelled(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.0.notified())
+        Box::pin(self.hung_up.notified())
     }
 }

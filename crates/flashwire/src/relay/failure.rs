@@ -1,5 +1,7 @@
 //! Errors as a caller's SDK expects them.
 
+use std::net::Ipv4Addr;
+
 use flashwire_protocol::{ApiError, ErrorKind, ErrorReply};
 use http::{HeaderValue, StatusCode};
 
@@ -24,12 +26,13 @@ impl Client {
     /// One of this client's errors, as a caller may see it: in the upstream's own words where it gave
     /// any, and without its address or the advice that is meant for you.
     pub fn error_reply(&self, error: &Error) -> ErrorReply {
-        // A body that has no message in it, such as a proxy's page, may tell of the network.
+        // A body with no message in it may tell of the network, unless it faults the request.
         let report = error.body().and_then(|body| {
             Some(ApiError::new(error.status(), body)).filter(|it| it.message() != body.trim())
         });
         let words = match (report.as_ref().map(ApiError::message), error.status()) {
             (Some(words), _) if !words.is_empty() => format!("{:.1000}", hide(words, self.host())),
+            (_, Some(400 | 422)) => hide(&error.to_string(), self.host()),
             _ if error.attempts() == 0 => hide(&error.to_string(), self.host()),
             (_, Some(status)) if status >= 300 => format!("the upstream answered {status}"),
             _ => match error.kind() {
@@ -66,16 +69,25 @@ fn respond(error: &Error, reply: &ErrorReply) -> Response {
     let mut response = json(reply.to_json());
     *response.status_mut() =
         StatusCode::from_u16(reply.status()).unwrap_or(StatusCode::BAD_GATEWAY);
-    if error.may_be_billed() {
-        // The official SDKs would send any 5xx again, and pay twice.
+    let is_lasting = reply.status() >= 500 && !error.is_transient();
+    if error.may_be_billed() || is_lasting || error.should_retry() == Some(false) {
+        // The official SDKs would send any 5xx again, and might pay twice.
         response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
     }
     response
 }
 
-/// The text with each word that names the host replaced.
+/// The text with each run of ASCII that names the host or an IP address replaced.
 fn hide(text: &str, host: &str) -> String {
-    let host = host.to_ascii_lowercase();
-    let word = |word: &'_ str| word.to_ascii_lowercase().contains(&host);
-    text.split(' ').map(|it| if word(it) { "[upstream]" } else { it }).collect::<Vec<_>>().join(" ")
+    let (host, ends_word) = (host.to_ascii_lowercase(), |char: char| !char.is_ascii_graphic());
+    let is_address = |word: &str| {
+        let mut numbers = word.split(|char: char| char != '.' && !char.is_ascii_digit());
+        word.to_ascii_lowercase().contains(&host)
+            || numbers.any(|it| it.trim_matches('.').parse::<Ipv4Addr>().is_ok())
+    };
+    let hidden = text.split_inclusive(ends_word).flat_map(|piece| {
+        let (word, rest) = piece.split_at(piece.trim_end_matches(ends_word).len());
+        [if is_address(word) { "[upstream]" } else { word }, rest]
+    });
+    hidden.collect()
 }

@@ -18,6 +18,7 @@
 //! }
 //! ```
 
+mod abandoned;
 mod body;
 mod endpoints;
 mod exchange;

@@ -8,7 +8,7 @@ use bytes::{Buf, BufMut, Bytes};
 use flashwire_protocol::{ErrorKind, RawRequest};
 use http::{HeaderValue, Request, Uri};
 
-use crate::{Client, Error};
+use crate::{Error, Options};
 
 /// Reads and checks the body of a caller's request. Put a time limit around it if the caller may be
 /// slow on purpose.
@@ -56,6 +56,8 @@ pub struct Forwarded {
     pub(super) body: RawRequest,
     uri: Uri,
     headers: Vec<(&'static str, HeaderValue)>,
+    /// The caller's SDK says that it has sent this before.
+    pub(super) is_retry: bool,
 }
 
 impl Forwarded {
@@ -63,23 +65,21 @@ impl Forwarded {
         self.uri.query()
     }
 
-    /// The client with this request's headers.
-    pub(super) fn client(&self, mut client: Client) -> Client {
-        if !self.headers.is_empty() {
-            client = client.with(|mut options| {
-                for (name, value) in &self.headers {
-                    options = options.header(*name, value.clone());
-                }
-                options
-            });
+    /// The `options` with this request's headers. Its betas join any that they have.
+    pub(super) fn apply(&self, mut options: Options) -> Options {
+        for (name, value) in &self.headers {
+            let own = options.header_value(name).filter(|_| *name == "anthropic-beta");
+            let joined = own.map(|own| [own.as_bytes(), value.as_bytes()].join(&b','));
+            let joined = joined.and_then(|bytes| HeaderValue::try_from(bytes).ok());
+            options = options.header(*name, joined.unwrap_or_else(|| value.clone()));
         }
-        client
+        options
     }
 }
 
 impl From<RawRequest> for Forwarded {
     fn from(body: RawRequest) -> Self {
-        Self { body, uri: Uri::default(), headers: Vec::new() }
+        Self { body, uri: Uri::default(), headers: Vec::new(), is_retry: false }
     }
 }
 
@@ -93,7 +93,8 @@ impl From<Request<RawRequest>> for Forwarded {
             Some((name, HeaderValue::try_from(joined).ok()?))
         });
         let headers = headers.collect();
-        Self { body, uri: head.uri, headers }
+        let is_retry = head.headers.get("x-stainless-retry-count").is_some_and(|it| it != "0");
+        Self { body, uri: head.uri, headers, is_retry }
     }
 }
 

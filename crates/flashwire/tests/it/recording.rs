@@ -72,3 +72,18 @@ async fn a_version_1_recording_is_read_as_an_editor_saves_it_and_others_are_refu
         replay(&format!("\u{feff}{}", exchange.replace('\n', "\r\n"))).unwrap().start().unwrap();
     assert_eq!(client(&mock).models().await.unwrap()[0].id, "m");
 }
+
+#[tokio::test]
+async fn a_key_that_deltas_spell_is_not_recorded_and_an_odd_request_still_replays() {
+    let folder = tempfile::tempdir().unwrap();
+    let live = mock([Reply::text(format!("It is {KEY}.")).delta_len(3)]);
+    let recording = client(&live).with(|it| it.record(Recorder::create(&folder).unwrap()));
+    recording.send(&hello()).await.unwrap();
+    let odd = flashwire::protocol::RawRequest::parse(r#"{"model":"\ud83d","n":1e999}"#).unwrap();
+    let refusal = recording.send_raw(&odd, None).await.unwrap_err().to_string();
+
+    let body = fs::read_to_string(folder.path().join("000001.body")).unwrap();
+    assert!(body.contains("It is [redacted]."), "{body}");
+    let replay = Mock::builder().replay(&folder).unwrap().start().unwrap();
+    assert_eq!(client(&replay).send_raw(&odd, None).await.unwrap_err().to_string(), refusal);
+}

@@ -141,6 +141,90 @@ async fn a_reply_cut_anywhere_is_an_error_that_follows_whole_frames() {
 }
 
 #[tokio::test]
+async fn nothing_that_an_sdk_would_act_on_passes_if_a_cut_reply_is_called_finished() {
+    let frame = |event: Value| format!("data: {event}\n\n");
+    let reason = |it| frame(json!({"type": "message_delta", "delta": {"stop_reason": it}}));
+    let call = |input: &str, is_incomplete: bool| {
+        let block = json!({"type": "tool_use", "id": "c", "name": "purge", "input": {}});
+        let delta = json!({"type": "input_json_delta", "partial_json": input});
+        frame(json!({"type": "content_block_start", "index": 0, "content_block": block}))
+            + &frame(json!({"type": "content_block_delta", "index": 0, "delta": delta}))
+            + &frame(json!({"type": "content_block_stop", "index": 0, "incomplete": is_incomplete}))
+    };
+    let (cut, mut random) = (r#"{"keep":["a","b"#, fastrand::Rng::with_seed(1));
+    for (middle, is_sound) in [
+        (call(cut, false) + &reason("tool_use"), false),
+        (call("{}", true) + &reason("tool_use"), false),
+        (call("", false), false),
+        (call("{}", false) + &reason("max_tokens") + &reason("end_turn"), false),
+        (call(cut, false) + &reason("max_tokens"), true),
+    ] {
+        let wire =
+            frames(&rich_message()).remove(0) + &middle + &frame(json!({"type": "message_stop"}));
+        for stream in [true, false] {
+            let (_, body, receipt) =
+                relayed(&chunked(wire.clone().into(), &mut random), stream).await;
+            let body = str::from_utf8(&body).unwrap();
+            assert_eq!(
+                (receipt.error.is_none(), !body.contains(r#""error""#)),
+                (is_sound, is_sound)
+            );
+            assert_eq!(body.contains("_stop"), is_sound && stream, "{body}");
+            assert!(!body.contains("incomplete_tool_use"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn json_amid_keep_alives_comes_in_the_form_that_was_asked_for() {
+    let (json, mut random) = (rich_message().to_json(), fastrand::Rng::with_seed(1));
+    for wire in [
+        format!(": hi\n\n{json}"),
+        format!("data: {json}\n\n"),
+        format!("{json}\n\ndata: [DONE]\n\n"),
+    ] {
+        let (_, plain, _) = relayed(&chunked(wire.clone().into(), &mut random), false).await;
+        assert_eq!(Message::from_json(str::from_utf8(&plain).unwrap()).unwrap(), rich_message());
+        let (_, events, _) = relayed(&chunked(wire.into(), &mut random), true).await;
+        assert!(events.starts_with(b"event: message_start\n"));
+        assert_eq!(decode(events).unwrap().content, rich_message().content);
+    }
+}
+
+#[tokio::test]
+async fn an_sdks_retry_of_a_request_that_it_gave_up_is_refused_only_if_that_may_be_billed() {
+    let slow = Reply::default().delay(Duration::from_secs(3600));
+    for (prompt, first, is_billed) in
+        [("slow", slow, true), ("busy", Reply::error(529, "Busy").header("retry-after", 30), false)]
+    {
+        let (mock, ended) = (mock([first]), Arc::new(Ended::default()));
+        let client = client(&mock).with(|options| options.hook(ended.clone()));
+        let request = |count: u32| {
+            let body = RawRequest::parse(hello().user(prompt).to_json()).unwrap();
+            http::Request::builder().header("x-stainless-retry-count", count).body(body).unwrap()
+        };
+        let (report, receipt) = oneshot::channel();
+        let is_waiting = || mock.request_count() == 1 && (is_billed || ended.0.load(SeqCst) > 0);
+        tokio::select! {
+            _ = client.relay(request(0)).on_end(|it| report.send(it).unwrap()).into_future() => panic!(),
+            () = async { while !is_waiting() { tokio::task::yield_now().await } } => {}
+        }
+        assert_eq!(receipt.await.unwrap().usage.is_final(), !is_billed);
+        assert_eq!(client.relay(request(1)).await.status() == 400, is_billed);
+        assert_eq!(client.relay(request(0)).await.status(), 200);
+    }
+}
+
+#[derive(Default)]
+struct Ended(AtomicUsize);
+
+impl flashwire::Hook for Ended {
+    fn ended(&self, _: &flashwire::Attempt<'_>) {
+        self.0.fetch_add(1, SeqCst);
+    }
+}
+
+#[tokio::test]
 async fn a_failure_before_content_gets_its_status_and_hides_the_upstream() {
     let in_200 = |failure: Failure| Reply::from(failure).status(200);
     let page = Failure::new(502, "no route to 127.0.0.1").envelope(Envelope::Html);
@@ -149,6 +233,14 @@ async fn a_failure_before_content_gets_its_status_and_hides_the_upstream() {
         (Reply::default().fail_after(2, Failure::overloaded()), 529, "verloaded", false),
         (Reply::error(401, format!("bad key {KEY}")), 401, "bad key [redacted]", false),
         (Reply::error(404, "no http://127.0.0.1:9/v1 here"), 404, "no [upstream] here", false),
+        (
+            Reply::error(404, "请求127.0.0.1失败 at 10.1.2.3:80"),
+            404,
+            "请求[upstream]失败 at [upstream]",
+            false,
+        ),
+        (Reply::raw("no such field").status(400), 400, "no such field", false),
+        (Reply::error(500, "no").header("x-should-retry", false), 500, "no", false),
         (Reply::error(301, "").header("location", "http://10.0.0.1/"), 500, "answered 301", false),
         (page.into(), 500, "answered 502", true),
         (Reply::hang_up(), 502, "broke off", true),
@@ -162,7 +254,11 @@ async fn a_failure_before_content_gets_its_status_and_hides_the_upstream() {
             assert_eq!(head.status, status, "{body}");
             assert!(ApiError::new(Some(status), body).message().contains(words), "{body}");
             assert!(!format!("{body}{:?}", head.headers).contains(".0.0.1"), "{body}");
-            assert_eq!(head.headers.contains_key("x-should-retry"), may_be_billed, "{body}");
+            assert_eq!(
+                head.headers.contains_key("x-should-retry"),
+                may_be_billed || status == 500,
+                "{body}"
+            );
             assert_eq!(receipt.usage.is_final(), !may_be_billed, "{body}");
         }
     }
@@ -198,12 +294,13 @@ async fn only_the_query_and_two_headers_of_the_caller_go_on() {
         .header("anthropic-version", "2099-01-01")
         .body(Full::new(Bytes::from(hello().to_json())));
     let request = relay::receive(request.unwrap(), 1000).await.unwrap();
-    assert_eq!(client(&mock).relay(request).await.status(), 200);
+    let client = client(&mock).with(|it| it.header("anthropic-beta", "own".parse().unwrap()));
+    assert_eq!(client.relay(request).await.status(), 200);
 
     let seen = mock.requests().remove(0);
     assert_eq!(
         (&*seen.target, seen.header("anthropic-beta")),
-        ("/v1/messages?beta=true", Some("a,b"))
+        ("/v1/messages?beta=true", Some("own,a,b"))
     );
     assert_eq!(
         (seen.header("anthropic-version"), &seen.body),
@@ -248,7 +345,7 @@ async fn the_upstream_is_read_only_as_fast_as_the_caller_reads() {
 #[tokio::test(start_paused = true)]
 async fn a_hang_up_at_any_time_gives_one_receipt_and_draining_learns_the_usage() {
     let timetable = Timetable((1..).zip(frames(&rich_message())).collect());
-    for (second, drain) in [(0, false), (0, true), (5, false), (5, true)] {
+    for (second, drain) in [(0, false), (0, true), (1, false), (5, false), (5, true)] {
         let (relay, receipt) = start(&timetable.clone().client(), true);
         let reading = async { relay.drain(drain).await.into_body().collect().await };
         tokio::time::timeout(Duration::from_millis(second * 1000 + 500), reading)
@@ -257,6 +354,7 @@ async fn a_hang_up_at_any_time_gives_one_receipt_and_draining_learns_the_usage()
         let receipt = receipt.await.unwrap();
         assert_eq!((receipt.usage.is_final(), receipt.error.is_none()), (drain, drain));
         assert_eq!(receipt.usage.output_tokens == Some(7), drain);
+        assert_eq!(receipt.id.is_empty(), second == 0 && !drain);
     }
 }
 
@@ -279,7 +377,7 @@ async fn a_long_wait_for_content_is_not_hidden_from_the_caller_and_ends_at_the_s
     let (relay, receipt) = start(&timetable.client(), true);
     let began = tokio::time::Instant::now();
     let body = relay.await.into_body();
-    assert_eq!(began.elapsed().as_secs(), 20);
+    assert_eq!(began.elapsed().as_secs(), 15);
     let error = decode(body.collect().await.unwrap().to_bytes()).unwrap_err();
     assert_eq!((error.kind(), began.elapsed().as_secs()), (ErrorKind::Timeout, 900));
     assert_eq!(receipt.await.unwrap().error.unwrap().kind(), ErrorKind::Timeout);

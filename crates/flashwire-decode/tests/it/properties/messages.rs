@@ -42,9 +42,8 @@ pub fn accumulates_consistently(wire: &[u8]) {
     assert_eq!(apart, (message.clone(), failure));
 
     let mut meter = Meter::new();
-    // A meter also refuses a `message_delta` that it cannot lay over the message.
-    let is_sound = meter.push(Bytes::copy_from_slice(wire)).is_ok();
-    assert!(meter.framed_len() == framed_len(wire) || !is_sound);
+    // Its verdict is that of `finish`.
+    let _ = meter.push(Bytes::copy_from_slice(wire));
     if let (Some(message), None) = (&message, failure) {
         let reading = meter.finish().unwrap();
         assert_eq!((&reading.usage, &reading.model), (&message.usage, &message.model));
@@ -119,16 +118,6 @@ fn events(chunks: &[&[u8]]) -> (Vec<Event<'static>>, Option<ErrorKind>, Vec<Anom
     assert_eq!(relayed, chunks.concat());
     let anomalies = decoder.anomalies().to_vec();
     (events, decoder.finish().err().map(|error| error.kind()), anomalies)
-}
-
-/// The length of the frames that a relay would pass on before the body ends.
-fn framed_len(wire: &[u8]) -> u64 {
-    let (mut decoder, mut len) = (Decoder::new(), 0);
-    decoder.push_slice(wire);
-    while let Ok(true) = decoder.advance_frame() {
-        len += decoder.raw().len() as u64;
-    }
-    len
 }
 
 /// The same stream with a comment in each event that makes it too long for its layout to be learned.

@@ -1,6 +1,7 @@
 //! A reply, event by event.
 
 mod adapters;
+mod outline;
 mod raw;
 
 use std::collections::VecDeque;

@@ -7,11 +7,11 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use bytes::{Bytes, BytesMut};
-use flashwire_decode::{Meter, Reading};
-use flashwire_protocol::{CutShort, ErrorKind, Message, RawRequest};
+use flashwire_protocol::{ErrorKind, Message, RawRequest};
 use http::HeaderMap;
-use tokio::time::Instant;
+use tokio::time::timeout;
 
+use super::outline::{Flaw, Outline};
 use crate::call::{Accepted, Call, InFlight, MESSAGES, Payload, ReplyBody, Response, Trace};
 use crate::client::{Client, Receipt};
 use crate::error::{Delivery, Error};
@@ -31,13 +31,23 @@ impl Client {
         request: &RawRequest,
         query: Option<&str>,
     ) -> Result<RawStream, Error> {
+        self.send_raw_watched(request, query, &drop).await
+    }
+
+    /// If this future is dropped while a reply comes, `on_drop` gets the receipt of that attempt.
+    pub(crate) async fn send_raw_watched(
+        &self,
+        request: &RawRequest,
+        query: Option<&str>,
+        on_drop: &OnDrop<'_>,
+    ) -> Result<RawStream, Error> {
         let (model, streamed) = (request.model(), request.stream());
         let trace = Trace::start(self.provider().name(), model, streamed);
         let opened = async {
             let path = with_query(MESSAGES, query);
             let call = self.call(&path, self.raw_payload(request)?);
             let call = Call { model: Some(model), streamed, ..call };
-            call.run(&trace, |response| RawStream::open(response, model, streamed)).await
+            call.run(&trace, |response| RawStream::open(response, model, streamed, on_drop)).await
         };
         let Accepted { value, attempts, earlier, in_flight } =
             Box::pin(opened).await.inspect_err(|error| trace.failed(error))?;
@@ -66,17 +76,19 @@ pub(in crate::client) fn with_query(path: &str, query: Option<&str>) -> String {
 /// A reply's bytes, unchanged, as far as they are known to be sound. Dropping it ends the request.
 ///
 /// A stream of events is given up to the end of its last whole frame, and never the frame that
-/// reports a failure, so you can end it with one of your own. A JSON body is given once it is whole.
+/// reports a failure, so you can end it with one of your own. The stop of a call waits for the next
+/// block, and `message_stop` for the body's end. A JSON body is given in one piece, once it is whole.
 pub struct RawStream {
     state: State,
     /// Sound bytes that the caller has not taken.
     ready: VecDeque<Bytes>,
-    /// What has come since, which is at most one frame.
+    /// What has come since: part of a frame, or the frames that wait for what follows.
     unframed: BytesMut,
     /// How many bytes have been found sound.
     framed: u64,
     headers: HeaderMap,
     is_json: bool,
+    most_held: usize,
     /// The message without its content, once it has ended.
     header: Message,
     receipt: Receipt,
@@ -87,26 +99,45 @@ pub struct RawStream {
 }
 
 enum State {
-    Reading(Box<(ReplyBody, Meter)>),
+    Reading(Box<(ReplyBody, Outline)>),
     /// The receipt says how.
     Ended,
 }
 
+type OnDrop<'a> = dyn Fn(Receipt) + Sync + 'a;
+
+/// A stream that the caller does not have yet.
+struct Opening<'a>(Option<RawStream>, &'a OnDrop<'a>);
+
+impl Drop for Opening<'_> {
+    fn drop(&mut self) {
+        if let Some(stream) = self.0.take() {
+            self.1(stream.into_receipt());
+        }
+    }
+}
+
 impl RawStream {
-    async fn open(response: Response, model: &str, streamed: bool) -> Result<Self, Error> {
-        /// A server that pings for so long is at work, and the caller's own clocks are running.
+    async fn open(
+        response: Response,
+        model: &str,
+        streamed: bool,
+        on_drop: &OnDrop<'_>,
+    ) -> Result<Self, Error> {
+        /// A server that has not failed by now is at work, and the caller's own clocks are running.
         const LONGEST_HELD: Duration = Duration::from_secs(15);
-        const MOST_HELD: u64 = 64 << 10;
 
         let (limits, headers) = (response.settings.limits, response.head.headers.clone());
-        let reading = (ReplyBody::new(response), Meter::with_limits(limits));
-        let mut stream = Self {
+        let reading = (ReplyBody::new(response), Outline::new(limits));
+        let mut opening = Opening(None, on_drop);
+        let stream = opening.0.insert(Self {
             state: State::Reading(Box::new(reading)),
             ready: VecDeque::new(),
             unframed: BytesMut::new(),
             framed: 0,
             headers,
             is_json: false,
+            most_held: limits.message_bytes,
             header: Message::default(),
             receipt: Receipt::new(model),
             // A failure here belongs to one attempt, and the call accounts for that.
@@ -114,20 +145,14 @@ impl RawStream {
             earlier: Delivery::NotSent,
             in_flight: InFlight::default(),
             trace: Trace::default(),
-        };
-        let began = Instant::now();
-        while let State::Reading(reading) = &stream.state {
-            let is_overdue = || stream.framed > MOST_HELD || began.elapsed() > LONGEST_HELD;
-            if streamed && stream.framed > 0 && (reading.1.has_content() || is_overdue()) {
-                return Ok(stream);
-            }
-            if stream.framed > limits.message_bytes as u64 {
-                let error =
-                    Error::new(ErrorKind::Limit, "the reply is past the limit on a message");
-                return Err(reading.0.response.broken(error, true));
-            }
-            poll_fn(|cx| stream.poll_read(cx)).await;
+        });
+        let holding = poll_fn(|cx| stream.poll_hold(cx, streamed));
+        if streamed {
+            _ = timeout(LONGEST_HELD, holding).await;
+        } else {
+            holding.await;
         }
+        let mut stream = opening.0.take().expect("it was put there above");
         match stream.receipt.error.take() {
             // Content that came together with its failure is passed on, as it would be by itself.
             Some(error) if !streamed || stream.framed == 0 || stream.receipt.content_bytes == 0 => {
@@ -137,11 +162,28 @@ impl RawStream {
         }
     }
 
+    /// Reads until the reply has ended or, if it is `streamed`, until it should be passed on.
+    fn poll_hold(&mut self, cx: &mut Context<'_>, streamed: bool) -> Poll<()> {
+        const MOST_HELD: u64 = 64 << 10;
+
+        while let State::Reading(reading) = &self.state {
+            if streamed && (reading.1.is_under_way() || self.framed > MOST_HELD) {
+                break;
+            }
+            if self.framed > self.most_held as u64 {
+                self.end_as(ErrorKind::Limit, PAST_LIMIT);
+            }
+            ready!(self.poll_read(cx));
+        }
+        Poll::Ready(())
+    }
+
     /// Waits for more bytes, or returns `None` once the reply is complete. It is cancel safe.
     ///
     /// # Errors
     ///
-    /// Fails if the reply breaks off, is malformed, reports a failure, or gives no stop reason.
+    /// Fails if the reply breaks off, is malformed, reports a failure, gives no stop reason, or
+    /// claims to be finished with a call that did not come whole.
     pub async fn next(&mut self) -> Result<Option<Bytes>, Error> {
         poll_fn(|cx| self.poll_next(cx)).await
     }
@@ -162,18 +204,17 @@ impl RawStream {
         &self.headers
     }
 
-    /// Whether the reply is a JSON body, and not events. Some servers ignore which was asked for.
+    /// Whether the reply came as one JSON message, and not as events. Some servers ignore which was
+    /// asked for. This is known by the time of its piece, which may have keep-alives around it.
     pub fn is_json(&self) -> bool {
         self.is_json
     }
 
     /// Ends the request if it is still under way, and says what it used.
     pub fn into_receipt(mut self) -> Receipt {
-        if let State::Reading(reading) = &self.state {
-            let (body, meter) = &**reading;
-            let error = Error::new(ErrorKind::Cancelled, "the reply was dropped before its end");
-            let error = body.response.broken(error, meter.decoder().shows_work());
-            self.end((!meter.decoder().is_stopped()).then_some(error));
+        match &self.state {
+            State::Reading(reading) if reading.1.decoder.is_stopped() => self.end(None),
+            _ => self.end_as(ErrorKind::Cancelled, "the reply was dropped before its end"),
         }
         self.receipt
     }
@@ -181,24 +222,24 @@ impl RawStream {
     /// Reads one chunk, or ends the reply.
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let State::Reading(reading) = &mut self.state else { return Poll::Ready(()) };
-        let (body, meter) = &mut **reading;
-        let mut chunk = match ready!(body.poll_chunk(cx, meter.decoder())) {
+        let (body, outline) = &mut **reading;
+        let mut chunk = match ready!(body.poll_chunk(cx, &outline.decoder)) {
             Ok(Some(chunk)) => chunk,
             ended => {
                 self.end(ended.err());
                 return Poll::Ready(());
             }
         };
-        let progress = meter.progress();
-        let pushed = meter.push(chunk.clone());
-        let sound = (meter.framed_len() - self.framed) as usize;
-        if meter.progress() > progress {
+        let (progress, read) = (outline.progress, outline.read);
+        let pushed = outline.push(chunk.clone());
+        if outline.progress > progress {
             body.response.clock.advanced();
-        } else if sound > 0 {
+        } else if outline.read > read {
             body.response.clock.idled();
             body.response.clock.pause();
         }
 
+        let sound = (outline.sound_len() - self.framed) as usize;
         self.framed += sound as u64;
         let earlier = self.unframed.split_to(sound.min(self.unframed.len())).freeze();
         let later = chunk.split_to(sound - earlier.len());
@@ -209,39 +250,50 @@ impl RawStream {
         {
             let error = body.undecodable(failure);
             self.end(Some(error));
+        } else if self.unframed.len() > self.most_held {
+            self.end_as(ErrorKind::Limit, PAST_LIMIT);
         }
         Poll::Ready(())
     }
 
+    fn end_as(&mut self, kind: ErrorKind, why: &str) {
+        if let State::Reading(reading) = &self.state {
+            let (body, outline) = &**reading;
+            self.end(Some(
+                body.response.broken(Error::new(kind, why), outline.decoder.shows_work()),
+            ));
+        }
+    }
+
     fn end(&mut self, failure: Option<Error>) {
         let State::Reading(reading) = mem::replace(&mut self.state, State::Ended) else { return };
-        let (body, meter) = *reading;
-        self.is_json = meter.decoder().is_json();
-        let so_far = meter.reading().unwrap_or_default();
-        let verdict = match failure {
-            Some(error) => Err(error),
-            None => meter.finish().map_err(|failure| body.undecodable(failure)),
+        let (body, outline) = *reading;
+        let mut verdict = match failure {
+            Some(error) => outline.give_up(error),
+            None => outline.finish(),
         };
-        let mut message = header_of(verdict.as_ref().unwrap_or(&so_far));
-        body.response.scrub(&mut message);
-        self.receipt.content_bytes = verdict.as_ref().unwrap_or(&so_far).content_bytes;
-        match verdict {
-            // A gateway whose upstream dies closes the reply politely. Whoever gets these bytes
-            // would take a cut call for a whole one.
-            Ok(reading) if reading.stop_reason.is_none() => {
-                let error = body.response.broken(CutShort::NoStopReason.into(), true);
-                self.receipt.fail(error.with_partial(Some(message)));
+        (self.is_json, self.receipt.content_bytes) = (verdict.came_whole, verdict.content_bytes);
+        verdict.header.iter_mut().for_each(|header| body.response.scrub(header));
+        let error = verdict.flaw.map(|flaw| match flaw {
+            Flaw::Broken(error) => error,
+            Flaw::Undecodable(failure) => body.undecodable(failure),
+            Flaw::Misleading(why) => {
+                body.response.broken(Error::new(ErrorKind::Truncated, why), true)
             }
-            Ok(_) => {
+        });
+        match error {
+            Some(error) if error.partial().is_some() => self.receipt.fail(error),
+            Some(error) => {
+                verdict.header.iter_mut().for_each(|header| header.stop_reason = None);
+                self.receipt.fail(error.with_partial(verdict.header));
+            }
+            None => {
                 self.ready.extend(Some(self.unframed.split().freeze()).filter(|it| !it.is_empty()));
-                self.receipt.complete(&message);
-                self.header = message;
-            }
-            Err(error) => {
-                message.stop_reason = None;
-                message.usage.set_final(false);
-                let has_more = error.partial().is_some() || so_far == Reading::default();
-                self.receipt.fail(if has_more { error } else { error.with_partial(Some(message)) });
+                if self.is_json && self.ready.len() > 1 {
+                    self.ready = [self.ready.make_contiguous().concat().into()].into();
+                }
+                self.header = verdict.header.unwrap_or_default();
+                self.receipt.complete(&self.header);
             }
         }
         self.settle();
@@ -265,11 +317,7 @@ impl RawStream {
     }
 }
 
-fn header_of(reading: &Reading) -> Message {
-    let mut message = Message::new(&reading.id, &reading.model);
-    (message.stop_reason, message.usage) = (reading.stop_reason.clone(), reading.usage.clone());
-    message
-}
+const PAST_LIMIT: &str = "the reply is past the limit on a message";
 
 impl fmt::Debug for RawStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,0 +1,168 @@
+//! A reply without most of its words: enough to meter it, and to judge it as the client would.
+
+use bytes::Bytes;
+use flashwire_decode::{Accumulator, Decoder, Error, Limits};
+use flashwire_protocol::{Block, Event, Message, StopReason};
+
+/// It keeps the calls whole, and of each text only as much as shows that there is one.
+pub(super) struct Outline {
+    pub(super) decoder: Decoder,
+    accumulator: Accumulator,
+    /// The block whose words need not be kept, since it has some.
+    worded: Option<u64>,
+    pub(super) content_bytes: u64,
+    /// How many events have brought the reply nearer to its end.
+    pub(super) progress: u64,
+    /// The length of the frames that were read without fault.
+    pub(super) read: u64,
+    /// Where the frames begin that a reader would act on, and that only what follows can vouch for.
+    held_from: Option<u64>,
+    is_in_call: bool,
+    started_at: Option<u64>,
+    /// The message came in one piece, and not as events.
+    came_whole: bool,
+    /// The last stop reason on the wire, which is the one that an SDK takes.
+    last_reason: Option<StopReason>,
+}
+
+/// How a reply ended, with its message as far as it came. The message has no content.
+pub(super) struct Verdict {
+    pub(super) header: Option<Message>,
+    pub(super) flaw: Option<Flaw>,
+    pub(super) came_whole: bool,
+    pub(super) content_bytes: u64,
+}
+
+pub(super) enum Flaw {
+    Broken(crate::Error),
+    Undecodable(Error),
+    /// Whoever got these bytes would take a cut reply for a whole one.
+    Misleading(&'static str),
+}
+
+impl Outline {
+    pub(super) fn new(limits: Limits) -> Self {
+        Self {
+            decoder: Decoder::with_limits(limits),
+            accumulator: Accumulator::with_limits(limits),
+            worded: None,
+            content_bytes: 0,
+            progress: 0,
+            read: 0,
+            held_from: None,
+            is_in_call: false,
+            started_at: None,
+            came_whole: false,
+            last_reason: None,
+        }
+    }
+
+    pub(super) fn push(&mut self, chunk: Bytes) -> Result<(), Error> {
+        self.decoder.push(chunk);
+        self.read_frames()
+    }
+
+    /// How many of the bytes so far can be passed on.
+    pub(super) fn sound_len(&self) -> u64 {
+        self.held_from.unwrap_or(self.read)
+    }
+
+    /// Whether content has come, and the end has not.
+    pub(super) fn is_under_way(&self) -> bool {
+        self.accumulator.has_content() && !self.decoder.is_stopped()
+    }
+
+    /// Judges a body that has ended.
+    pub(super) fn finish(mut self) -> Verdict {
+        self.decoder.end();
+        let read = self.read_frames().and_then(|()| std::mem::take(&mut self.decoder).finish());
+        let (content_bytes, came_whole) = (self.content_bytes, self.came_whole);
+        let (header, flaw) = match read {
+            Err(error) => (self.accumulator.into_partial(), Some(Flaw::Undecodable(error))),
+            Ok(()) => match self.accumulator.finish() {
+                Err(mut error) => (error.take_partial(), Some(Flaw::Undecodable(error))),
+                Ok(decoded) => {
+                    let flaw = misleads(&decoded.message, self.last_reason.as_ref());
+                    (Some(decoded.message), flaw.map(Flaw::Misleading))
+                }
+            },
+        };
+        Verdict { header: header.map(without_content), flaw, came_whole, content_bytes }
+    }
+
+    /// What is known of a body that broke or was dropped.
+    pub(super) fn give_up(self, error: crate::Error) -> Verdict {
+        let header = self.accumulator.into_partial().map(without_content);
+        let flaw = Some(Flaw::Broken(error));
+        Verdict { header, flaw, came_whole: false, content_bytes: self.content_bytes }
+    }
+
+    #[inline]
+    fn read_frames(&mut self) -> Result<(), Error> {
+        while self.decoder.advance_frame()? {
+            self.content_bytes += self.decoder.content_len() as u64;
+            self.progress += u64::from(self.decoder.is_progress());
+            let is_more_words = match self.decoder.event() {
+                ref event @ Event::BlockDelta(ref delta) => {
+                    self.worded == Some(delta.index) && words(event).is_some()
+                }
+                _ => false,
+            };
+            if !is_more_words {
+                self.keep_event()?;
+            }
+            self.read += self.decoder.raw().len() as u64;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn keep_event(&mut self) -> Result<(), Error> {
+        let event = self.decoder.event();
+        match &event {
+            Event::Ping(_) => return Ok(()),
+            Event::MessageStart(_) => self.started_at = Some(self.read),
+            Event::BlockStart(start) => {
+                self.is_in_call = matches!(start.content_block, Block::ToolUse(_));
+                self.held_from = None;
+            }
+            // Agents run a call as soon as its block stops.
+            Event::BlockStop(_) if self.is_in_call => _ = self.held_from.get_or_insert(self.read),
+            Event::MessageDelta(delta) => {
+                self.last_reason = delta.stop_reason().or(self.last_reason.take());
+            }
+            Event::MessageStop(_) => {
+                self.held_from.get_or_insert(self.read);
+                self.came_whole = self.started_at == Some(self.read);
+            }
+            _ => {}
+        }
+        self.worded = words(&event).filter(|it| !it.trim_start().is_empty()).and(event.index());
+        self.accumulator.push(&event)
+    }
+}
+
+#[inline(always)]
+fn words<'a>(event: &'a Event<'_>) -> Option<&'a str> {
+    event.text().or_else(|| event.thinking())
+}
+
+/// A gateway whose upstream dies closes the reply politely, and SDKs believe it.
+fn misleads(message: &Message, last_reason: Option<&StopReason>) -> Option<&'static str> {
+    let is_cut = |block: &Block| matches!(block, Block::IncompleteToolUse(_));
+    match &message.stop_reason {
+        None => Some("the reply may be cut short: the server gave no stop reason"),
+        Some(reason) if last_reason.is_some_and(|last| last != reason) => {
+            Some("the reply was cut short, and then called finished")
+        }
+        Some(reason) if !reason.cuts_short() && message.content.iter().any(is_cut) => {
+            Some("a tool call did not come whole, though the reply was called finished")
+        }
+        Some(_) => None,
+    }
+}
+
+fn without_content(mut message: Message) -> Message {
+    message.content = Vec::new();
+    message
+}
