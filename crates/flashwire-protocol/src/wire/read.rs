@@ -49,7 +49,12 @@ pub(crate) struct OpenObject<'t> {
     has_more: bool,
     /// Its `type`, if that has decided what it is read as.
     tag: Option<&'t str>,
+    /// Where that member is, if it is still to be passed.
+    tag_place: Option<Place>,
 }
+
+/// The offsets of a member's start and end.
+type Place = (usize, usize);
 
 impl OpenObject<'_> {
     /// Reads the members into the fields of `record`.
@@ -101,6 +106,13 @@ impl OpenObject<'_> {
         extra: &mut Extra,
         parser: &mut Parser<'_>,
     ) -> Result<Option<usize>> {
+        if let Some((start, end)) = self.tag_place
+            && start == parser.json.offset()
+            && !names.contains(&"type")
+        {
+            parser.json.seek(end);
+            return Ok(None);
+        }
         let name = parser.json.name()?;
         let slot = names.iter().position(|known| *known == name);
         match (slot, self.tag) {
@@ -126,7 +138,7 @@ pub(crate) fn read_object<'a, T: Object<'a>>(parser: &mut Parser<'a>) -> Result<
 #[inline(always)]
 pub(crate) fn open_object(parser: &mut Parser<'_>) -> Result<OpenObject<'static>> {
     parser.enter(Kind::Object, "an object")?;
-    Ok(OpenObject { has_more: parser.json.first_member()?, tag: None })
+    Ok(OpenObject { has_more: parser.json.first_member()?, tag: None, tag_place: None })
 }
 
 /// Reads an object whose `type` decides what `read` makes of it. One without a `type` is of the
@@ -140,24 +152,25 @@ pub(crate) fn read_tagged<'a, T>(
     parser.count(Item::TaggedObject)?;
     parser.enter(Kind::Object, "an object with a `type`")?;
     let mut has_more = parser.json.first_member()?;
-    let mut tag = None;
+    let (mut tag, mut tag_place) = (None, None);
     if has_more && parser.json.take(r#""type":"#) {
         tag = read_type(parser)?;
         has_more = parser.json.next_member()?;
     } else if has_more {
-        tag = look_ahead_for_type(parser)?;
+        (tag, tag_place) = look_ahead_for_type(parser)?.unzip();
     }
     let tag = tag.or_else(fallback).ok_or_else(|| parser.invalid("missing field `type`"))?;
-    read(&tag, OpenObject { has_more, tag: Some(&tag) }, parser)
+    read(&tag, OpenObject { has_more, tag: Some(&tag), tag_place }, parser)
 }
 
 /// Skips members up to the `type`, and comes back. That is quicker than keeping them.
-fn look_ahead_for_type<'a>(parser: &mut Parser<'a>) -> Result<Option<Cow<'a, str>>> {
+fn look_ahead_for_type<'a>(parser: &mut Parser<'a>) -> Result<Option<(Cow<'a, str>, Place)>> {
     let start = parser.json.offset();
     let tag = loop {
+        let member = parser.json.offset();
         let name = parser.json.name()?;
         if name == "type" {
-            break read_type(parser)?;
+            break read_type(parser)?.map(|tag| (tag, (member, parser.json.offset())));
         }
         parser.json.skip().map_err(|error| super::ParseError::from(error).in_member(&name))?;
         if !parser.json.next_member()? {

@@ -41,7 +41,9 @@ impl Layouts {
     #[inline]
     pub(super) fn match_any(&mut self, bytes: &[u8], text: &mut String) -> Option<Match> {
         for (position, layout) in self.known.iter_mut().enumerate() {
-            if let Some(len) = layout.match_holes(bytes, text) {
+            if layout.may_start(bytes)
+                && let Some(len) = layout.match_holes(bytes, text)
+            {
                 let found =
                     Match { len, target: layout.target, has_members: !layout.members.is_empty() };
                 if position != 0 {
@@ -151,7 +153,14 @@ impl Layout {
         Some(bytes.len() - strip_short(&rest[spaces..], end)?.len())
     }
 
-    /// Does the same for a frame that may differ in every hole.
+    /// A quick test, which most frames of other events fail.
+    #[inline(always)]
+    fn may_start(&self, bytes: &[u8]) -> bool {
+        let head = &self.fixed[..self.holes[0].place.start];
+        head.first_chunk::<32>().is_none_or(|start| bytes.first_chunk() == Some(start))
+    }
+
+    /// [`match_plain`](Self::match_plain) for a frame that may differ in every hole.
     fn match_holes(&mut self, bytes: &[u8], text: &mut String) -> Option<usize> {
         let (mut at, mut matched) = (0, 0);
         for Hole { place, kind } in &self.holes {
