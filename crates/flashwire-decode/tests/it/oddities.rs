@@ -14,7 +14,9 @@ fn within_text(middle: &str) -> String {
 }
 
 fn without_index(frames: String) -> String {
-    frames.replace(r#""index":0,"#, "").replace(r#""index":1,"#, "")
+    // With serde_json's `preserve_order`, the index may come last.
+    let forms = [r#""index":0,"#, r#""index":1,"#, r#","index":0"#, r#","index":1"#];
+    forms.iter().fold(frames, |frames, index| frames.replace(index, ""))
 }
 
 #[test]
