@@ -12,8 +12,10 @@ use super::text::{WORDS, fragments, hex, pick, prose, tool_string};
 /// A stream, and what its final message must hold.
 pub type Sample = (StreamBody, ReplySummary);
 
+type MakeSample = fn() -> Sample;
+
 /// Long streams, by the name of their shape.
-pub const SHAPES: [(&str, fn() -> Sample); 14] = [
+pub const SHAPES: [(&str, MakeSample); 14] = [
     ("a constant member", || with_member("}}", |_, _| r#","logprobs":null}}"#.into())),
     ("a member that counts", || {
         with_member("}}", |_, n| format!(r#","estimated_tokens":{n}}}}}"#))

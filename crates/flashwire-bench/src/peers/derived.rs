@@ -143,7 +143,7 @@ struct BaseResp {
 }
 
 /// Ways to check a request's body, and to read its model.
-pub const MODEL_READERS: [(&str, fn(&Bytes) -> Result<String>); 4] = [
+pub const MODEL_READERS: [(&str, ReadModel); 4] = [
     ("jiter's skip", model_by_skipping),
     ("sonic-rs's get", |body| {
         Ok(sonic_rs::get(body, ["model"])?.as_str().context("no model")?.into())
@@ -151,6 +151,8 @@ pub const MODEL_READERS: [(&str, fn(&Bytes) -> Result<String>); 4] = [
     ("sonic-rs, borrowed", |body| Ok(sonic_rs::from_slice::<OnlyModel>(body)?.model.into())),
     ("serde_json, borrowed", |body| Ok(serde_json::from_slice::<OnlyModel>(body)?.model.into())),
 ];
+
+type ReadModel = fn(&Bytes) -> Result<String>;
 
 #[derive(Deserialize)]
 struct OnlyModel<'a> {
