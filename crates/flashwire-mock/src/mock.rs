@@ -19,6 +19,12 @@ use crate::{Received, Reply};
 ///
 /// It has a thread and a runtime of its own, so it serves synchronous code and any runtime alike.
 /// Dropping it closes its port and all of its connections.
+///
+/// ```
+/// let mock = flashwire_mock::Mock::start()?;
+/// assert!(mock.url().starts_with("http://127.0.0.1:"));
+/// # Ok::<_, std::io::Error>(())
+/// ```
 pub struct Mock {
     address: SocketAddr,
     url: String,

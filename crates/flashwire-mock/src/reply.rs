@@ -15,6 +15,13 @@ use crate::playback::Interruption;
 ///
 /// A message is streamed or sent whole as the request asks. [`Reply::default`] is the answer that
 /// the mock makes up by itself, and takes faults like any other.
+///
+/// ```
+/// use flashwire_mock::Reply;
+///
+/// let broken = Reply::text("You will not see all of this.").delta_len(4).cut_after(500);
+/// let refused = Reply::error(429, "Slow down").header("retry-after", 1);
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Reply {

@@ -19,6 +19,14 @@ const MAX_RESENDS: usize = 2;
 /// An HTTP client with a pool of connections, which its clones share.
 ///
 /// It works on any tokio runtime that has I/O and time enabled, and on several.
+///
+/// ```no_run
+/// # async fn f() -> Result<(), Box<dyn std::error::Error>> {
+/// let request = http::Request::post("http://127.0.0.1:8080/v1/messages").body(bytes::Bytes::from("{}").into())?;
+/// let response = flashwire_transport::Transport::new()?.send(request).await?;
+/// println!("{}", response.status());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Transport {
     proxies: Arc<Proxies>,

@@ -25,6 +25,14 @@ use crate::{
 /// A [`Client`](crate::Client) whose calls block. Clones are cheap, and can be used from many threads.
 ///
 /// Each method behaves, and fails, as the async one of the same name does.
+///
+/// ```no_run
+/// use flashwire::{MINIMAX_M3_1_FLASH, Request, blocking};
+///
+/// let client = blocking::Client::new(flashwire::Client::from_env()?)?;
+/// println!("{}", client.send(&Request::new(MINIMAX_M3_1_FLASH).user("Hello!"))?.answer()?);
+/// # Ok::<_, flashwire::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Client {
     client: crate::Client,

@@ -14,6 +14,14 @@ use super::{
 ///
 /// Call [`advance`](Self::advance) after each chunk, whether or not the events are wanted, so that
 /// chunks are let go of and limits apply at once. [`finish`](Self::finish) reads whatever is left.
+///
+/// ```
+/// let mut decoder = flashwire_decode::MessageDecoder::new();
+/// decoder.push_slice(br#"{"content":[{"type":"text","text":"Hi"}],"stop_reason":"end_turn"}"#);
+/// while decoder.advance()? {}
+/// assert_eq!(decoder.finish()?.message.text(), "Hi");
+/// # Ok::<_, flashwire_decode::Error>(())
+/// ```
 #[derive(Debug, Default)]
 pub struct MessageDecoder {
     decoder: Decoder,

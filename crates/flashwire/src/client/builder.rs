@@ -12,6 +12,13 @@ use crate::call::{BaseUrl, BoxError, BoxService, Budget, Server};
 use crate::error::Error;
 
 /// Says where a [`Client`] connects, and with which key and transport.
+///
+/// ```
+/// use flashwire::{Client, Provider};
+///
+/// let client = Client::builder().provider(Provider::minimax()).key("sk-...").build()?;
+/// # Ok::<_, flashwire::Error>(())
+/// ```
 #[derive(Default)]
 #[must_use]
 pub struct ClientBuilder {

@@ -11,6 +11,12 @@ use crate::call::{Hook, Pacer, Recorder, Settings};
 /// How calls are made: retries, clocks, limits, extra headers and extra body fields.
 ///
 /// Change them with [`Client::with`](crate::Client::with), for a client that you keep or for one call.
+///
+/// ```
+/// # let client = flashwire::Client::builder().base_url("http://127.0.0.1:8080").build()?;
+/// let patient = client.with(|options| options.retries(5).idle_timeout(std::time::Duration::from_secs(900)));
+/// # Ok::<_, flashwire::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Options {
     pub(super) settings: Arc<Settings>,

@@ -14,6 +14,13 @@ use crate::error::Error;
 ///
 /// Each preset reads only its own variable, so no vendor's key goes to another host unless you
 /// name both the preset and the host.
+///
+/// ```
+/// use flashwire::{Auth, Provider};
+///
+/// let gateway = Provider::custom("https://llm.example.com").key_variable("GATEWAY_KEY").auth(Auth::ApiKey);
+/// assert_eq!(gateway.request("any-model").max_tokens, Some(8192));
+/// ```
 #[derive(Clone)]
 pub struct Provider {
     name: &'static str,

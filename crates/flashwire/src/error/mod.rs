@@ -29,6 +29,14 @@ pub(crate) use self::secrets::{REDACTED, Secrets};
 ///
 /// It serialises as an object with `kind`, `message`, `status`, `request_id`, `delivery` and
 /// `may_be_billed`, and with `code`, `type` and `retry_after` (seconds) where they are known.
+///
+/// ```no_run
+/// # async fn f(client: flashwire::Client, request: flashwire::Request) -> Result<(), flashwire::Error> {
+/// if let Err(error) = client.send(&request).await {
+///     eprintln!("{}: {error} (may be billed: {})", error.kind(), error.may_be_billed());
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 

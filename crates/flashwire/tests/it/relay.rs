@@ -176,6 +176,19 @@ async fn nothing_that_an_sdk_would_act_on_passes_if_a_cut_reply_is_called_finish
 }
 
 #[tokio::test]
+async fn a_key_that_a_sound_reply_echoes_is_all_that_changes() {
+    let (mut message, mut random) = (rich_message(), fastrand::Rng::with_seed(1));
+    message.extra.insert("authorization", json!(format!("Bearer {KEY}")));
+    let events = format!(": {KEY}\n\n{}: {KEY}", frames(&message).concat());
+    for (wire, stream) in [(events, true), (message.to_json(), false)] {
+        for _ in 0..20 {
+            let (_, body, _) = relayed(&chunked(wire.clone().into(), &mut random), stream).await;
+            assert_eq!(body, wire.replace(KEY, "[redacted]"));
+        }
+    }
+}
+
+#[tokio::test]
 async fn json_amid_keep_alives_comes_in_the_form_that_was_asked_for() {
     let (json, mut random) = (rich_message().to_json(), fastrand::Rng::with_seed(1));
     for wire in [

@@ -33,6 +33,13 @@ impl Client {
 /// Fails if a request does, with `malformed` and the last reason once the attempts are used up,
 /// and at once, as [`Message::answer`](crate::Message::answer) does, if a reply is cut short or
 /// refused. Once any reply has come, [`Error::partial`] has the usage of all attempts.
+///
+/// ```no_run
+/// # async fn f(client: flashwire::Client, request: flashwire::Request) -> Result<(), flashwire::Error> {
+/// let extract = client.extract::<Vec<String>>(&request).attempts(2);
+/// let names = extract.validate(|names| if names.is_empty() { Err("name one".into()) } else { Ok(()) }).await?;
+/// # Ok(()) }
+/// ```
 #[must_use = "nothing is sent until it is awaited"]
 pub struct Extract<'a, T> {
     client: &'a Client,

@@ -13,7 +13,8 @@ impl Run<'_> {
     ///
     /// The model gets one more tool, `give_answer`, and JSON in its last text is accepted too. An
     /// answer that does not fit goes back with the reason. The conversation keeps the answer's
-    /// JSON as its [last word](crate::Conversation::answer).
+    /// JSON as its [last word](crate::Conversation::answer), so one that has finished gives it
+    /// again, and asks nothing.
     ///
     /// ```no_run
     /// # async fn f(client: flashwire::Client, mut conversation: flashwire::Conversation, tools: flashwire::Tools) -> Result<(), flashwire::Error> {
@@ -41,7 +42,9 @@ impl Run<'_> {
             (!is_at_work).then(|| expected.find(reply, Some(&name)))
         };
         let mut run = self.ending_in(tools, Box::new(judge));
-        run.finish().await?.answer()?;
+        if !run.conversation().is_finished() {
+            run.finish().await?.answer()?;
+        }
         schema::read(&run.conversation().answer()?)
             .map_err(|problem| Error::new(ErrorKind::Malformed, problem))
     }

@@ -23,6 +23,16 @@ use crate::error::{Delivery, Error, ResponseHead};
 /// A reply that is arriving. It builds the message while you watch the events.
 ///
 /// Dropping it ends the request.
+///
+/// ```no_run
+/// # async fn f(client: flashwire::Client, request: flashwire::Request) -> Result<(), flashwire::Error> {
+/// let mut stream = client.stream(&request).await?;
+/// while let Some(event) = stream.next().await? {
+///     print!("{}", event.text().unwrap_or_default());
+/// }
+/// stream.finish().await?.answer()?; // fails if the text was cut short
+/// # Ok(()) }
+/// ```
 pub struct MessageStream {
     /// Boxed, since every future that the stream passes through would otherwise copy its size.
     decoder: Box<MessageDecoder>,

@@ -1,8 +1,13 @@
 //! A reply without most of its words: enough to meter it, and to judge it as the client would.
 
+use std::collections::VecDeque;
+use std::ops::Range;
+
 use bytes::Bytes;
 use flashwire_decode::{Accumulator, Decoder, Error, Limits};
-use flashwire_protocol::{Block, Event, Message, StopReason};
+use flashwire_protocol::{Block, Event, Message, Place, StopReason};
+
+use crate::error::Secrets;
 
 /// It keeps the calls whole, and of each text only as much as shows that there is one.
 pub(super) struct Outline {
@@ -24,6 +29,32 @@ pub(super) struct Outline {
     /// The last stop reason on the wire, which is the one that an SDK takes.
     last_reason: Option<StopReason>,
 }
+
+/// Frames in which the server echoed a credential, each with its place and what is to stand there.
+#[derive(Default)]
+pub(super) struct Redactions(VecDeque<(Range<u64>, String)>);
+
+impl Redactions {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Cleans whole frames that begin `at` this place in the body.
+    pub(super) fn apply(&mut self, mut at: u64, mut frames: &[u8]) -> Bytes {
+        let (end, mut clean) = (at + frames.len() as u64, Vec::new());
+        while self.0.front().is_some_and(|(place, _)| place.end <= end)
+            && let Some((place, text)) = self.0.pop_front()
+        {
+            clean.extend(&frames[..(place.start - at) as usize]);
+            clean.extend(text.as_bytes());
+            (frames, at) = (&frames[(place.end - at) as usize..], place.end);
+        }
+        [&clean, frames].concat().into()
+    }
+}
+
+/// Where the frames' redactions are noted, and what finds them.
+pub(super) type Censor<'a> = (&'a mut Redactions, &'a Secrets);
 
 /// How a reply ended, with its message as far as it came. The message has no content.
 pub(super) struct Verdict {
@@ -57,9 +88,9 @@ impl Outline {
         }
     }
 
-    pub(super) fn push(&mut self, chunk: Bytes) -> Result<(), Error> {
+    pub(super) fn push(&mut self, chunk: Bytes, censor: Censor<'_>) -> Result<(), Error> {
         self.decoder.push(chunk);
-        self.read_frames()
+        self.read_frames(censor)
     }
 
     /// How many of the bytes so far can be passed on.
@@ -73,9 +104,10 @@ impl Outline {
     }
 
     /// Judges a body that has ended.
-    pub(super) fn finish(mut self) -> Verdict {
+    pub(super) fn finish(mut self, censor: Censor<'_>) -> Verdict {
         self.decoder.end();
-        let read = self.read_frames().and_then(|()| std::mem::take(&mut self.decoder).finish());
+        let read =
+            self.read_frames(censor).and_then(|()| std::mem::take(&mut self.decoder).finish());
         let (content_bytes, came_whole) = (self.content_bytes, self.came_whole);
         let (header, flaw) = match read {
             Err(error) => (self.accumulator.into_partial(), Some(Flaw::Undecodable(error))),
@@ -98,20 +130,28 @@ impl Outline {
     }
 
     #[inline]
-    fn read_frames(&mut self) -> Result<(), Error> {
+    fn read_frames(&mut self, (redactions, secrets): Censor<'_>) -> Result<(), Error> {
         while self.decoder.advance_frame()? {
             self.content_bytes += self.decoder.content_len() as u64;
             self.progress += u64::from(self.decoder.is_progress());
-            let is_more_words = match self.decoder.event() {
+            let (is_delta, is_more_words) = match self.decoder.event() {
                 ref event @ Event::BlockDelta(ref delta) => {
-                    self.worded == Some(delta.index) && words(event).is_some()
+                    (true, self.worded == Some(delta.index) && words(event).is_some())
                 }
-                _ => false,
+                _ => (false, false),
             };
             if !is_more_words {
                 self.keep_event()?;
             }
-            self.read += self.decoder.raw().len() as u64;
+            let (raw, start) = (self.decoder.raw(), self.read);
+            self.read += raw.len() as u64;
+            // A delta is the model's own, and the model never saw the key.
+            if !is_delta
+                && let Some(clean) =
+                    secrets.remove_from_reply(&String::from_utf8_lossy(raw), Place::Field)
+            {
+                redactions.0.push_back((start..self.read, clean));
+            }
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use flashwire_protocol::{ErrorKind, Message, RawRequest};
 use http::HeaderMap;
 use tokio::time::timeout;
 
-use super::outline::{Flaw, Outline};
+use super::outline::{Flaw, Outline, Redactions};
 use crate::call::{Accepted, Call, InFlight, MESSAGES, Payload, ReplyBody, Response, Trace};
 use crate::client::{Client, Receipt};
 use crate::error::{Delivery, Error};
@@ -73,11 +73,22 @@ pub(in crate::client) fn with_query(path: &str, query: Option<&str>) -> String {
     }
 }
 
-/// A reply's bytes, unchanged, as far as they are known to be sound. Dropping it ends the request.
+/// A reply's bytes, as far as they are known to be sound. They are unchanged, unless the server
+/// echoes one of the client's credentials. Dropping it ends the request.
 ///
 /// A stream of events is given up to the end of its last whole frame, and never the frame that
 /// reports a failure, so you can end it with one of your own. The stop of a call waits for the next
 /// block, and `message_stop` for the body's end. A JSON body is given in one piece, once it is whole.
+///
+/// ```no_run
+/// # async fn f(client: flashwire::Client, request: flashwire::protocol::RawRequest) -> Result<(), flashwire::Error> {
+/// let mut stream = client.send_raw(&request, None).await?;
+/// while let Some(bytes) = stream.next().await? {
+///     println!("{} more bytes", bytes.len());
+/// }
+/// println!("{} tokens", stream.into_receipt().usage.total_tokens());
+/// # Ok(()) }
+/// ```
 pub struct RawStream {
     state: State,
     /// Sound bytes that the caller has not taken.
@@ -86,6 +97,7 @@ pub struct RawStream {
     unframed: BytesMut,
     /// How many bytes have been found sound.
     framed: u64,
+    redactions: Redactions,
     headers: HeaderMap,
     is_json: bool,
     most_held: usize,
@@ -135,6 +147,7 @@ impl RawStream {
             ready: VecDeque::new(),
             unframed: BytesMut::new(),
             framed: 0,
+            redactions: Redactions::default(),
             headers,
             is_json: false,
             most_held: limits.message_bytes,
@@ -231,7 +244,8 @@ impl RawStream {
             }
         };
         let (progress, read) = (outline.progress, outline.read);
-        let pushed = outline.push(chunk.clone());
+        let pushed =
+            outline.push(chunk.clone(), (&mut self.redactions, &body.response.settings.secrets));
         if outline.progress > progress {
             body.response.clock.advanced();
         } else if outline.read > read {
@@ -240,10 +254,10 @@ impl RawStream {
         }
 
         let sound = (outline.sound_len() - self.framed) as usize;
-        self.framed += sound as u64;
         let earlier = self.unframed.split_to(sound.min(self.unframed.len())).freeze();
         let later = chunk.split_to(sound - earlier.len());
-        self.ready.extend([earlier, later].into_iter().filter(|piece| !piece.is_empty()));
+        release(&mut self.ready, &mut self.redactions, self.framed, [earlier, later]);
+        self.framed += sound as u64;
         self.unframed.extend_from_slice(&chunk);
         if let Err(failure) = pushed
             && !body.reads_on(&failure, || self.unframed.split().freeze())
@@ -270,7 +284,7 @@ impl RawStream {
         let (body, outline) = *reading;
         let mut verdict = match failure {
             Some(error) => outline.give_up(error),
-            None => outline.finish(),
+            None => outline.finish((&mut self.redactions, &body.response.settings.secrets)),
         };
         (self.is_json, self.receipt.content_bytes) = (verdict.came_whole, verdict.content_bytes);
         verdict.header.iter_mut().for_each(|header| body.response.scrub(header));
@@ -288,7 +302,8 @@ impl RawStream {
                 self.receipt.fail(error.with_partial(verdict.header));
             }
             None => {
-                self.ready.extend(Some(self.unframed.split().freeze()).filter(|it| !it.is_empty()));
+                let rest = [self.unframed.split().freeze(), Bytes::new()];
+                release(&mut self.ready, &mut self.redactions, self.framed, rest);
                 if self.is_json && self.ready.len() > 1 {
                     self.ready = [self.ready.make_contiguous().concat().into()].into();
                 }
@@ -315,6 +330,19 @@ impl RawStream {
             self.receipt.usage.set_final(false);
         }
     }
+}
+
+/// Queues whole frames that begin `at` this place in the body.
+fn release(
+    ready: &mut VecDeque<Bytes>,
+    redactions: &mut Redactions,
+    at: u64,
+    mut frames: [Bytes; 2],
+) {
+    if !redactions.is_empty() {
+        frames = [redactions.apply(at, &frames.concat()), Bytes::new()];
+    }
+    ready.extend(frames.into_iter().filter(|piece| !piece.is_empty()));
 }
 
 const PAST_LIMIT: &str = "the reply is past the limit on a message";

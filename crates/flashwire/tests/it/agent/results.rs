@@ -126,6 +126,8 @@ async fn a_run_ends_in_a_typed_answer() {
     ]);
     let (mut conversation, tools) = (started(), giving("ran"));
     let numbers: Vec<u8> = client.run(&mut conversation, &tools).extract().await.unwrap();
+    let again: Vec<u8> = client.run(&mut conversation, &tools).extract().await.unwrap();
+    assert_eq!(again, numbers);
     assert_eq!((numbers, conversation.answer().unwrap()), (vec![3, 4], "[3,4]".to_owned()));
     assert_says(result_of(&sent(&mock)[1].messages, "answer"), "by itself");
     assert_says(result_of(conversation.turns(), "answer"), "expected u8");
