@@ -5,19 +5,26 @@
 
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hasher};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Forwarded;
 use crate::Client;
 
-pub(super) fn remember(client: &Client, request: &Forwarded) {
+/// Gives the name under which to [`forget`] it.
+pub(super) fn remember(client: &Client, request: &Forwarded) -> Entry {
     const MOST: usize = 4096;
 
     let entry = (identity(client, request), Instant::now());
-    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut recent = recent();
     recent.truncate(MOST - 1);
     recent.push_front(entry);
+    entry
+}
+
+/// For a request that turns out not to be billed.
+pub(super) fn forget(entry: Entry) {
+    recent().retain(|other| *other != entry);
 }
 
 /// Whether an SDK sends this by itself, in place of a request that may be billed.
@@ -29,16 +36,22 @@ pub(super) fn is_sent_again(client: &Client, request: &Forwarded) -> bool {
         return false;
     }
     let identity = identity(client, request);
-    let recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
-    recent.iter().take_while(|(_, when)| when.elapsed() < SOON).any(|(it, _)| *it == identity)
+    recent().iter().take_while(|(_, when)| when.elapsed() < SOON).any(|(it, _)| *it == identity)
 }
 
 fn identity(client: &Client, request: &Forwarded) -> u64 {
     let mut hasher = DefaultHasher::new();
     hasher.write(client.host().as_bytes());
+    hasher.write_u64(request.caller);
     request.body.pieces().iter().for_each(|piece| hasher.write(piece));
     hasher.finish()
 }
 
-/// Newest first. It belongs to no client, since a gateway may make one for each request.
-static RECENT: Mutex<VecDeque<(u64, Instant)>> = Mutex::new(VecDeque::new());
+pub(super) type Entry = (u64, Instant);
+
+/// Newest first. They belong to no client, since a gateway may make one for each request.
+fn recent() -> MutexGuard<'static, VecDeque<Entry>> {
+    static RECENT: Mutex<VecDeque<Entry>> = Mutex::new(VecDeque::new());
+
+    RECENT.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -21,6 +21,7 @@ pub(super) struct Exchange {
     watch: Arc<Watch>,
     /// Whether to read on after a hang-up.
     drain: bool,
+    abandoned: Option<abandoned::Entry>,
     on_end: Option<OnEnd>,
 }
 
@@ -35,7 +36,15 @@ impl Exchange {
         let (request, watch) = (Arc::new(request), Arc::<Watch>::default());
         let opening = Box::pin(send(client.clone(), request.clone(), watch.clone()));
         let model = request.body.model().to_owned();
-        Self { state: State::Opening(opening, request), client, model, watch, drain, on_end }
+        Self {
+            state: State::Opening(opening, request),
+            client,
+            model,
+            watch,
+            drain,
+            abandoned: None,
+            on_end,
+        }
     }
 
     /// Waits until no retry is possible any more.
@@ -77,12 +86,9 @@ impl Exchange {
 
     fn end(&mut self) {
         match mem::replace(&mut self.state, State::Ended) {
-            State::Opening(opening, request) => {
+            State::Opening(opening, _) => {
                 drop(opening);
                 let Seen { delivery, receipt } = mem::take(&mut *self.watch.seen());
-                if delivery.is_some_and(Delivery::may_be_billed) {
-                    abandoned::remember(&self.client, &request);
-                }
                 let error = Error::new(ErrorKind::Cancelled, "the caller hung up before any reply");
                 let error = error.with_delivery(delivery.unwrap_or(Delivery::NotSent));
                 self.report(receipt.unwrap_or_else(|| Receipt::of_failure(&self.model, error)));
@@ -93,6 +99,8 @@ impl Exchange {
     }
 
     fn report(&mut self, receipt: Receipt) {
+        let is_free = receipt.error.as_ref().is_some_and(|error| !error.may_be_billed());
+        self.abandoned.take().filter(|_| is_free).into_iter().for_each(abandoned::forget);
         if let Some(on_end) = self.on_end.take() {
             on_end(receipt);
         }
@@ -101,12 +109,12 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
+        if let (State::Opening(_, request), None) = (&self.state, self.abandoned) {
+            self.abandoned = Some(abandoned::remember(&self.client, request));
+        }
         let (true, Ok(runtime), Some(_)) = (self.drain, Handle::try_current(), &self.on_end) else {
             return self.end();
         };
-        if let State::Opening(_, request) = &self.state {
-            abandoned::remember(&self.client, request);
-        }
         self.watch.hung_up.notify_one();
         let mut rest = Self {
             state: mem::replace(&mut self.state, State::Ended),
@@ -114,6 +122,7 @@ impl Drop for Exchange {
             model: mem::take(&mut self.model),
             watch: self.watch.clone(),
             drain: false,
+            abandoned: self.abandoned,
             on_end: self.on_end.take(),
         };
         runtime.spawn(async move {

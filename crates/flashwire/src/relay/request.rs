@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::future::poll_fn;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::pin::pin;
 
 use bytes::{Buf, BufMut, Bytes};
@@ -58,6 +59,8 @@ pub struct Forwarded {
     headers: Vec<(&'static str, HeaderValue)>,
     /// The caller's SDK says that it has sent this before.
     pub(super) is_retry: bool,
+    /// A hash of its credentials, which tells one caller from another.
+    pub(super) caller: u64,
 }
 
 impl Forwarded {
@@ -79,7 +82,7 @@ impl Forwarded {
 
 impl From<RawRequest> for Forwarded {
     fn from(body: RawRequest) -> Self {
-        Self { body, uri: Uri::default(), headers: Vec::new(), is_retry: false }
+        Self { body, uri: Uri::default(), headers: Vec::new(), is_retry: false, caller: 0 }
     }
 }
 
@@ -94,7 +97,9 @@ impl From<Request<RawRequest>> for Forwarded {
         });
         let headers = headers.collect();
         let is_retry = head.headers.get("x-stainless-retry-count").is_some_and(|it| it != "0");
-        Self { body, uri: head.uri, headers, is_retry }
+        let credentials = ["authorization", "x-api-key"].map(|name| head.headers.get(name));
+        let caller = BuildHasherDefault::<DefaultHasher>::new().hash_one(credentials);
+        Self { body, uri: head.uri, headers, is_retry, caller }
     }
 }
 

@@ -151,12 +151,16 @@ async fn nothing_that_an_sdk_would_act_on_passes_if_a_cut_reply_is_called_finish
             + &frame(json!({"type": "content_block_delta", "index": 0, "delta": delta}))
             + &frame(json!({"type": "content_block_stop", "index": 0, "incomplete": is_incomplete}))
     };
+    let excuse = json!({"type": "text", "text": "[upstream error]"});
+    let excuse = frame(json!({"type": "content_block_start", "index": 1, "content_block": excuse}));
     let (cut, mut random) = (r#"{"keep":["a","b"#, fastrand::Rng::with_seed(1));
     for (middle, is_sound) in [
         (call(cut, false) + &reason("tool_use"), false),
         (call("{}", true) + &reason("tool_use"), false),
         (call("", false), false),
-        (call("{}", false) + &reason("max_tokens") + &reason("end_turn"), false),
+        (call(cut, false) + &excuse + &reason("end_turn"), false),
+        (call("", false) + &excuse, false),
+        (call(cut, false) + &reason("max_tokens") + &reason("end_turn"), false),
         (call(cut, false) + &reason("max_tokens"), true),
     ] {
         let wire =
@@ -173,6 +177,16 @@ async fn nothing_that_an_sdk_would_act_on_passes_if_a_cut_reply_is_called_finish
             assert!(!body.contains("incomplete_tool_use"));
         }
     }
+}
+
+#[tokio::test]
+async fn a_whole_calls_stop_does_not_wait() {
+    let frames = frames(&rich_message());
+    let last_stop = frames.iter().rposition(|it| it.contains("content_block_stop")).unwrap();
+    assert!(frames[last_stop - 1].contains("input_json_delta"));
+    let client = Chunks(vec![frames[..=last_stop].concat().into()], Arc::default()).client();
+    let (_, body, _) = relayed(&client, true).await;
+    assert!(body.starts_with(frames[..=last_stop].concat().as_bytes()));
 }
 
 #[tokio::test]
@@ -207,9 +221,12 @@ async fn json_amid_keep_alives_comes_in_the_form_that_was_asked_for() {
 #[tokio::test]
 async fn an_sdks_retry_of_a_request_that_it_gave_up_is_refused_only_if_that_may_be_billed() {
     let slow = Reply::default().delay(Duration::from_secs(3600));
-    for (prompt, first, is_billed) in
-        [("slow", slow, true), ("busy", Reply::error(529, "Busy").header("retry-after", 30), false)]
-    {
+    let busy = Reply::error(529, "Busy").header("retry-after", 30);
+    for (prompt, first, drain, is_billed) in [
+        ("slow", slow, false, true),
+        ("busy", busy.clone(), false, false),
+        ("drained", busy, true, false),
+    ] {
         let (mock, ended) = (mock([first]), Arc::new(Ended::default()));
         let client = client(&mock).with(|options| options.hook(ended.clone()));
         let request = |count: u32| {
@@ -219,12 +236,15 @@ async fn an_sdks_retry_of_a_request_that_it_gave_up_is_refused_only_if_that_may_
         let (report, receipt) = oneshot::channel();
         let is_waiting = || mock.request_count() == 1 && (is_billed || ended.0.load(SeqCst) > 0);
         tokio::select! {
-            _ = client.relay(request(0)).on_end(|it| report.send(it).unwrap()).into_future() => panic!(),
+            _ = client.relay(request(0)).drain(drain).on_end(|it| report.send(it).unwrap()).into_future() => panic!(),
             () = async { while !is_waiting() { tokio::task::yield_now().await } } => {}
         }
         assert_eq!(receipt.await.unwrap().usage.is_final(), !is_billed);
         assert_eq!(client.relay(request(1)).await.status() == 400, is_billed);
         assert_eq!(client.relay(request(0)).await.status(), 200);
+        let mut anothers = request(1);
+        anothers.headers_mut().insert("x-api-key", "other".parse().unwrap());
+        assert_eq!(client.relay(anothers).await.status(), 200);
     }
 }
 

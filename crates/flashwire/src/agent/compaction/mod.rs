@@ -136,8 +136,8 @@ impl Compactor {
                 compacted => return compacted,
             }
         }
-        // Where a summary is what it takes, dropping a few results would only lose them.
-        let least_share = if self.was_useless { 0.25 } else { 0.0 };
+        // Where something else fills the window, dropping results would only lose them.
+        let least_share = if self.was_useless { 0.25 } else { 0.1 };
         Ok(shed(conversation, size::content_weight, least_share))
     }
 
@@ -198,7 +198,9 @@ fn due(conversation: &Conversation, window: u64) -> (u64, u64) {
     let whole = size::whole_weight(conversation);
     let fixed = whole - weight(conversation.turns().get(FIRST_TASK..).unwrap_or_default());
     let fixed = size::scaled(size::tokens(conversation), fixed, whole);
-    (fixed, fixed.saturating_add(share(window.saturating_sub(fixed), DUE)))
+    // A window that was set to save money may be smaller than the first turn.
+    let room = window.saturating_sub(fixed).max(window / 5);
+    (fixed, fixed.saturating_add(share(room, DUE)))
 }
 
 /// Drops the largest results, if they are what gives a request too many bytes.

@@ -123,7 +123,7 @@ impl Run<'_> {
                 history.fail_pending("This call was not run: the user interrupted its reply.");
                 self.state.committed(None)?;
             }
-            // Each round takes a fixed share off something, so they come to an end.
+            // Each round drops a result or shrinks some turns by a quarter, so they come to an end.
             if let Err(error) = self.shorten_after(error).await {
                 delivery = delivery.max(error.delivery());
                 if Remedy::of(&error) != Remedy::Repeat || repeats == self.repeats {
@@ -145,16 +145,15 @@ impl Run<'_> {
         }
         let State { sender, conversation, .. } = &mut self.state;
         let is_too_many_bytes = error.kind() == ErrorKind::TooLarge;
-        let mut compacted = is_too_many_bytes.then(|| shed_large_results(conversation)).flatten();
-        if let (None, Some(compactor)) = (&compacted, &mut self.compactor) {
-            compacted = compactor.make_room(sender, conversation).await?;
-        }
-        if compacted.is_none() {
-            // The run's own client may have the larger window, so the next run begins there.
-            conversation.detour = None;
-            return Err(error);
-        }
-        self.announce(compacted)
+        let shed = is_too_many_bytes.then(|| shed_large_results(conversation)).flatten();
+        let compacted = match &mut self.compactor {
+            Some(compactor) if shed.is_none() => compactor.make_room(sender, conversation).await,
+            _ => Ok(shed),
+        };
+        // The run's own client may have the larger window, so the next request begins there.
+        let compacted = compacted.and_then(|compacted| compacted.ok_or(error));
+        let compacted = compacted.inspect_err(|_| conversation.detour = None)?;
+        self.announce(Some(compacted))
     }
 
     async fn prepare_repeat(&mut self, error: &Error, repeats: u32) -> Result<(), Error> {

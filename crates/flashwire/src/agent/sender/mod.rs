@@ -75,13 +75,16 @@ impl<'a> Sender<'a> {
             };
             drop(visit);
             // A fallback's own limits may refuse a request that is sound elsewhere.
-            let is_unfit = place.is_some() && error.kind() == ErrorKind::InvalidRequest;
-            let remedy = Remedy::of(&error);
+            let is_unfit = place.is_some()
+                && error.attempts() == 0
+                && matches!(error.kind(), ErrorKind::InvalidRequest | ErrorKind::TooLarge);
+            let remedy =
+                if is_unfit && untried > 0 { Remedy::FailOver } else { Remedy::of(&error) };
             if remedy == Remedy::Shorten {
                 // This provider is up, so it is the one whose window counts.
                 conversation.detour = self.routes.detour(place);
             }
-            if untried == 0 || !(remedy == Remedy::FailOver || is_unfit && error.attempts() == 0) {
+            if untried == 0 || remedy != Remedy::FailOver {
                 return Err(error);
             }
             untried -= 1;

@@ -77,7 +77,10 @@ impl<'a> Inliner<'a> {
             (Value::Array(items), Role::Schema) => {
                 return items.iter().map(|item| self.copy(item, Role::Schema)).collect();
             }
-            _ => return Some(value.clone()),
+            _ => {
+                self.budget = self.budget.checked_sub(values(value).count() - 1)?;
+                return Some(value.clone());
+            }
         };
         let (mut copy, mut target) = (Map::new(), Map::new());
         for (name, member) in members {

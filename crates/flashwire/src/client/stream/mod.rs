@@ -1,6 +1,7 @@
 //! A reply, event by event.
 
 mod adapters;
+mod hold;
 mod outline;
 mod raw;
 

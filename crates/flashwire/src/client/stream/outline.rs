@@ -7,22 +7,21 @@ use bytes::Bytes;
 use flashwire_decode::{Accumulator, Decoder, Error, Limits};
 use flashwire_protocol::{Block, Event, Message, Place, StopReason};
 
+use super::hold::Hold;
 use crate::error::Secrets;
 
 /// It keeps the calls whole, and of each text only as much as shows that there is one.
 pub(super) struct Outline {
     pub(super) decoder: Decoder,
     accumulator: Accumulator,
-    /// The block whose words need not be kept, since it has some.
-    worded: Option<u64>,
+    /// The blocks whose words need not be kept, since they have some.
+    worded: Vec<u64>,
     pub(super) content_bytes: u64,
     /// How many events have brought the reply nearer to its end.
     pub(super) progress: u64,
     /// The length of the frames that were read without fault.
     pub(super) read: u64,
-    /// Where the frames begin that a reader would act on, and that only what follows can vouch for.
-    held_from: Option<u64>,
-    is_in_call: bool,
+    hold: Hold,
     started_at: Option<u64>,
     /// The message came in one piece, and not as events.
     came_whole: bool,
@@ -76,12 +75,11 @@ impl Outline {
         Self {
             decoder: Decoder::with_limits(limits),
             accumulator: Accumulator::with_limits(limits),
-            worded: None,
+            worded: Vec::new(),
             content_bytes: 0,
             progress: 0,
             read: 0,
-            held_from: None,
-            is_in_call: false,
+            hold: Hold::default(),
             started_at: None,
             came_whole: false,
             last_reason: None,
@@ -95,7 +93,7 @@ impl Outline {
 
     /// How many of the bytes so far can be passed on.
     pub(super) fn sound_len(&self) -> u64 {
-        self.held_from.unwrap_or(self.read)
+        self.hold.start().unwrap_or(self.read)
     }
 
     /// Whether content has come, and the end has not.
@@ -136,7 +134,7 @@ impl Outline {
             self.progress += u64::from(self.decoder.is_progress());
             let (is_delta, is_more_words) = match self.decoder.event() {
                 ref event @ Event::BlockDelta(ref delta) => {
-                    (true, self.worded == Some(delta.index) && words(event).is_some())
+                    (true, self.worded.contains(&delta.index) && words(event).is_some())
                 }
                 _ => (false, false),
             };
@@ -158,26 +156,29 @@ impl Outline {
 
     #[inline(never)]
     fn keep_event(&mut self) -> Result<(), Error> {
+        const MOST_INTERLEAVED: usize = 16;
+
         let event = self.decoder.event();
         match &event {
             Event::Ping(_) => return Ok(()),
             Event::MessageStart(_) => self.started_at = Some(self.read),
-            Event::BlockStart(start) => {
-                self.is_in_call = matches!(start.content_block, Block::ToolUse(_));
-                self.held_from = None;
-            }
-            // Agents run a call as soon as its block stops.
-            Event::BlockStop(_) if self.is_in_call => _ = self.held_from.get_or_insert(self.read),
             Event::MessageDelta(delta) => {
                 self.last_reason = delta.stop_reason().or(self.last_reason.take());
             }
             Event::MessageStop(_) => {
-                self.held_from.get_or_insert(self.read);
                 self.came_whole = self.started_at == Some(self.read);
             }
             _ => {}
         }
-        self.worded = words(&event).filter(|it| !it.trim_start().is_empty()).and(event.index());
+        let is_delta = matches!(event, Event::BlockDelta(_));
+        self.hold.observe(&event, self.read);
+        match words(&event).zip(event.index()) {
+            Some((words, _)) if words.trim_start().is_empty() && is_delta => {}
+            Some((_, index)) if is_delta && self.worded.len() < MOST_INTERLEAVED => {
+                self.worded.push(index)
+            }
+            _ => self.worded.clear(),
+        }
         self.accumulator.push(&event)
     }
 }

@@ -77,8 +77,8 @@ pub(in crate::client) fn with_query(path: &str, query: Option<&str>) -> String {
 /// echoes one of the client's credentials. Dropping it ends the request.
 ///
 /// A stream of events is given up to the end of its last whole frame, and never the frame that
-/// reports a failure, so you can end it with one of your own. The stop of a call waits for the next
-/// block, and `message_stop` for the body's end. A JSON body is given in one piece, once it is whole.
+/// reports a failure, so you can end it with one of your own. `message_stop` waits for the body's end,
+/// and so does the stop of a call that may not be whole. A JSON body is given in one piece, once it is whole.
 ///
 /// ```no_run
 /// # async fn f(client: flashwire::Client, request: flashwire::protocol::RawRequest) -> Result<(), flashwire::Error> {
