@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use flashwire_protocol::{Block, CutShort, ErrorKind, Message, StopReason};
+use flashwire_protocol::{Block, CutShort, ErrorKind, Message, StopReason, Turn};
 
 use super::{Outcome, Run, State};
 use crate::agent::compaction::shed_large_results;
@@ -110,7 +110,7 @@ impl Run<'_> {
             let compacted = compactor.compact_if_due(sender, conversation).await?;
             self.announce(compacted)?;
         }
-        let (mut repeats, mut delivery) = (0, Delivery::NotSent);
+        let (mut repeats, mut delivery, mut undo) = (0, Delivery::NotSent, None);
         loop {
             let State { sender, conversation, .. } = &mut self.state;
             let error = match sender.ask(conversation, Some(&self.tools), Purpose::Turn).await {
@@ -124,7 +124,7 @@ impl Run<'_> {
                 self.state.committed(None)?;
             }
             // Each round drops a result or shrinks some turns by a quarter, so they come to an end.
-            if let Err(error) = self.shorten_after(error).await {
+            if let Err(error) = self.shorten_after(error, &mut undo).await {
                 delivery = delivery.max(error.delivery());
                 if Remedy::of(&error) != Remedy::Repeat || repeats == self.repeats {
                     return Err(error.with_delivery(delivery));
@@ -139,21 +139,39 @@ impl Run<'_> {
     }
 
     /// Makes the history shorter if that is the remedy for `error`, and otherwise fails.
-    async fn shorten_after(&mut self, error: Error) -> Result<(), Error> {
+    ///
+    /// `undo` has the turns from before results were dropped, in case that does not help.
+    async fn shorten_after(
+        &mut self,
+        error: Error,
+        undo: &mut Option<Vec<Turn>>,
+    ) -> Result<(), Error> {
         if Remedy::of(&error) != Remedy::Shorten {
             return Err(error);
         }
         let State { sender, conversation, .. } = &mut self.state;
+        let before = undo.take().unwrap_or_else(|| conversation.turns().to_vec());
         let is_too_many_bytes = error.kind() == ErrorKind::TooLarge;
         let shed = is_too_many_bytes.then(|| shed_large_results(conversation)).flatten();
         let compacted = match &mut self.compactor {
             Some(compactor) if shed.is_none() => compactor.make_room(sender, conversation).await,
             _ => Ok(shed),
         };
-        // The run's own client may have the larger window, so the next request begins there.
-        let compacted = compacted.and_then(|compacted| compacted.ok_or(error));
-        let compacted = compacted.inspect_err(|_| conversation.detour = None)?;
-        self.announce(Some(compacted))
+        match compacted.and_then(|compacted| compacted.ok_or(error)) {
+            Ok(compacted) => {
+                *undo = Some(before).filter(|_| compacted.summarised_turns == 0);
+                self.announce(Some(compacted))
+            }
+            Err(error) => {
+                // The run's own client may have the larger window, so the next request begins there.
+                conversation.detour = None;
+                if !conversation.turns().starts_with(&before) {
+                    conversation.edit(|turns| drop(turns.splice(..before.len(), before)))?;
+                    self.state.committed(None)?;
+                }
+                Err(error)
+            }
+        }
     }
 
     async fn prepare_repeat(&mut self, error: &Error, repeats: u32) -> Result<(), Error> {

@@ -173,6 +173,17 @@ async fn one_run_gets_past_any_overflow_that_can_be_mended() {
 }
 
 #[tokio::test]
+async fn results_that_were_dropped_in_vain_are_put_back() {
+    let (_mock, client) = windowed(24_000, Reply::text("So far."), Reply::text("Done"));
+    let (mut conversation, tools) = (worked(9, 0, 1000), giving(()));
+    conversation.push_user("x".repeat(30_000)).unwrap();
+    let before = conversation.clone();
+    let run = client.run(&mut conversation, &tools).compact(Compaction::default());
+    assert_eq!(run.await.unwrap_err().kind(), ErrorKind::ContextOverflow);
+    assert!(conversation.turns() == before.turns() && conversation.ledger().total().failed > 1);
+}
+
+#[tokio::test]
 async fn a_long_first_task_does_not_bring_a_summary_each_turn() {
     let mut turn = message("tool_use", ["x".repeat(600).into(), call("a", "t")]);
     turn.usage = Usage::default();
