@@ -23,7 +23,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     round_trip!(text, Request, Message, Block, Event);
     let json = text.parse::<Json>();
     let is_valid = serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok();
-    assert_eq!(json.as_ref().map_or_else(|error| error.is_past_limit(), |_| true), is_valid);
+    // Text that nests too deep is refused there, whether or not the rest of it is valid.
+    if !json.as_ref().is_err_and(|error| error.is_past_limit()) {
+        assert_eq!(json.is_ok(), is_valid);
+    }
     if let Ok(json) = json {
         let value = |text| serde_json::from_str::<serde_json::Value>(text).ok();
         assert_eq!(value(json.as_str()), value(text));
