@@ -128,5 +128,5 @@ pub(super) fn on_time(due: f64, now: f64) -> f64 {
 
 /// The most seconds of any one wait, whatever a header says.
 pub(super) const LONGEST_PAUSE: f64 = 900.0;
-const TIMER_SLACK: f64 = 0.005;
+pub(super) const TIMER_SLACK: f64 = 0.005;
 const BYTES_PER_TOKEN: f64 = 4.0;

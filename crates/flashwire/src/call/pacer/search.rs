@@ -7,7 +7,7 @@
 
 use std::collections::VecDeque;
 
-use super::policy::{LONGEST_PAUSE, Ticket, on_time};
+use super::policy::{LONGEST_PAUSE, TIMER_SLACK, Ticket, on_time};
 
 #[derive(Debug, Default)]
 pub(super) struct Search {
@@ -126,6 +126,8 @@ impl Search {
         let Pause { began, between, before, .. } = self.pause;
         let taken = (self.pause.taken + self.taken).saturating_sub(later).max(1);
         let one_gap = between.map_or(FIRST_PAUSE, |seconds| seconds / taken as f64);
+        // A shorter pause would pass for a late timer, and be made up for in a burst.
+        let one_gap = one_gap.max(TIMER_SLACK);
         // After many requests, probes are cheap beside the time that a late one would lose.
         let seconds = self.start_of_latest(taken).map_or(f64::INFINITY, |first| now - first);
         let affordable = seconds * (TEST_EVERY as f64 / taken as f64).max(0.1);

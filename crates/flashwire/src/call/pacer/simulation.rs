@@ -38,6 +38,15 @@ fn an_unknown_limit_is_used_to_nine_tenths_with_few_refusals() {
 }
 
 #[test]
+fn a_pause_at_a_high_rate_is_not_made_up_for() {
+    let (mut wait, mut random) = (Limiter::Bucket(1.0).at(4000.0), fastrand::Rng::with_seed(1));
+    let job = Job { round_trip: 0.0002, reply: 0.0002, ..Job::new(60_000, 64) };
+    let run = job.run(|now, _| Answer::taken_if(wait(now + random.f64() / 2000.0).is_none(), None));
+    let (used, refused) = (run.rate(1.0, run.seconds()) / 4000.0, run.refused_share());
+    assert!(used > 0.9 && refused < 0.03, "{used}, {refused}");
+}
+
+#[test]
 fn a_window_is_used_as_soon_as_it_opens() {
     let mut wait = Limiter::FixedWindow(60.0).at(10.0);
     let run = Job::new(2400, 8).run(|now, _| Answer::taken_if(wait(now).is_none(), None));
