@@ -137,8 +137,9 @@ impl CutShort {
         let has = |test: fn(&Block) -> bool| blocks.iter().any(test);
         if reason.cuts_short() {
             Some(Self::Stopped(reason.clone()))
-        } else if has(|block| {
-            matches!(block, Block::Text(_) | Block::ToolUse(_)) && !block.is_blank_text()
+        } else if has(|block| match block {
+            Block::ToolUse(call) => call.input.is_object(),
+            other => matches!(other, Block::Text(_)) && !other.is_blank_text(),
         }) {
             None
         } else if *reason == StopReason::ToolUse

@@ -227,6 +227,10 @@ fn read_value(name: &str, parser: &mut Parser<'_>) -> Result<Range<usize>> {
     match name {
         "model" => _ = read_nullable::<Cow<'_, str>>(parser)?,
         "stream" => _ = read_nullable::<bool>(parser)?,
+        // Some servers would take it for that member, and others would not.
+        _ if is_same_name(name, "model") || is_same_name(name, "stream") => {
+            return Err(parser.invalid("the name must be in lower case"));
+        }
         _ => _ = parser.json.skip()?,
     }
     Ok(start..parser.json.offset())

@@ -82,6 +82,12 @@ impl ReplyState {
             Event::Unknown(event) if self.is_openai_stream(&event.extra) => {
                 return Err(Error::openai());
             }
+            // To skip it would leave a hole in a text or a call.
+            Event::Unknown(event)
+                if matches!(&*event.kind, "" | "message") && event.extra.get("delta").is_some() =>
+            {
+                return Err(Error::malformed("an event has a delta, but no type"));
+            }
             Event::Ping(_) | Event::Unknown(_) => false,
             Event::MessageStart(start) => self.observe_start(start)?,
             _ if !self.has_begun() => {

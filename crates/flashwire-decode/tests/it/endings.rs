@@ -85,6 +85,8 @@ fn an_ending_needs_evidence() {
     use ErrorKind::*;
     let open = || [start(), begin(0, text("")), say(0, "a"), say(0, "a"), say(0, "a")].concat();
     let done = || reason("end_turn");
+    let untyped =
+        format!("data: {}\n\n", r#"{"index":0,"delta":{"type":"text_delta","text":"b"}}"#);
     let cases = [
         (vec![stop()], Some(Truncated)),
         (vec![done(), say(0, "a")], Some(Truncated)),
@@ -95,6 +97,7 @@ fn an_ending_needs_evidence() {
         (vec![done(), stop(), say(0, "a")], Some(Malformed)),
         (vec![done(), stop(), say(0, ""), end(0)], None),
         (vec![done(), stop(), overloaded()], Some(Overloaded)),
+        (vec![untyped, done(), stop()], Some(Malformed)),
         (vec![done(), stop()], None),
         (vec![done(), say(0, "")], None),
         (vec![done(), "event: ping\n".into()], None),

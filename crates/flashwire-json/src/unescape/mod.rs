@@ -13,6 +13,10 @@ use crate::{Error, Fault};
 ///
 /// It gives `None`, and leaves any text in `out`, if the string is invalid, does not end, or has a
 /// lone surrogate. An [`Unescaper`] tells those apart.
+///
+/// # Panics
+///
+/// Panics if `at` is past the end of `input`.
 #[inline(always)]
 pub fn unescape_into(input: &[u8], at: usize, out: &mut String) -> Option<usize> {
     #[inline(never)]
@@ -109,6 +113,7 @@ impl Unescaper {
             self.held[usize::from(self.held_len)] = byte;
             self.held_len += 1;
             let unit = Unit::read(&self.held[..usize::from(self.held_len)], self.is_lenient);
+            let unit = unit.inspect_err(|_| self.held_len = 0);
             if let Some((unit, _)) = unit.map_err(|fault| Error::new(fault, at))? {
                 self.held_len = 0;
                 self.emit(unit, out);

@@ -172,3 +172,10 @@ const STRING_TOKENS: &[&str] = &[
     r"\ud83e",
     r"\uDD80",
 ];
+
+#[test]
+fn an_unescaper_can_be_run_after_a_fault() {
+    let (mut unescaper, mut out) = (flashwire_json::Unescaper::default(), String::new());
+    let verdicts = [&b"\\u123"[..], b"x", b"y"].map(|it| unescaper.run(it, 0, &mut out).is_ok());
+    assert_eq!((verdicts, &*out), ([true, false, true], "y"));
+}

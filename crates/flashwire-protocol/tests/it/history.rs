@@ -76,6 +76,11 @@ fn an_answer_needs_a_reason_and_text_or_a_call() {
         (Some("end_turn"), vec![" \n".into()], Some(CutShort::Empty)),
         (Some("end_turn"), vec![thought.clone()], Some(CutShort::OnlyThinking)),
         (Some("tool_use"), vec![thought], Some(CutShort::MissingCall)),
+        (
+            Some("tool_use"),
+            vec![Block::tool_use("a", "t", serde_json::json!("{"))],
+            Some(CutShort::MissingCall),
+        ),
         (Some("end_turn"), vec![cut], Some(CutShort::MissingCall)),
         (Some("end_turn"), vec![call], None),
     ];

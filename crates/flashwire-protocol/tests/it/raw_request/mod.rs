@@ -36,7 +36,7 @@ fn what_a_server_could_read_otherwise_is_refused() {
     let (many, deep) = (format!("{{{many}\"\":0}}"), format!("{{\"a\":{}", "[".repeat(255)));
     let cases: [(&[u8], &str); 11] = [
         (br#"{"model":"a","mod\u0065l":"b"}"#, "`model`: the name comes twice"),
-        (br#"{"model":"a","x":1,"MODEL":"b"}"#, "the name comes twice"),
+        (br#"{"model":"a","x":1,"MODEL":"b"}"#, "`MODEL`: the name must be in lower case"),
         ("{\"max_tokens\":1,\"max_to\u{212a}en\u{17f}\":9}".as_bytes(), "the name comes twice"),
         (br#"{"model":7}"#, "`model`: invalid type: number, expected a string"),
         (br#"{"stream":"true"}"#, "`stream`: invalid type: string"),

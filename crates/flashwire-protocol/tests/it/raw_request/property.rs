@@ -58,7 +58,7 @@ fn is_acceptable(members: &Members) -> bool {
         && members.iter().all(|(name, value)| match &**name {
             "model" => value == "null" || value.starts_with('"'),
             "stream" => matches!(&**value, "null" | "true" | "false"),
-            _ => true,
+            other => !matches!(&*folded(other), "model" | "stream"),
         })
 }
 
