@@ -31,6 +31,16 @@ impl Cross {
             // Unoptimised code takes minutes under emulation. Debug assertions stay on.
             .env("CARGO_PROFILE_TEST_OPT_LEVEL", "1")
             .run()?;
+        // The vector code is chosen at run time, so one processor tests only one choice.
+        for processor in ["Nehalem", "Haswell"] {
+            self.cargo("test --tests --target x86_64-unknown-linux-gnu", "-p flashwire-json")
+                .env(
+                    "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER",
+                    format!("qemu-x86_64 -cpu {processor},check=off"),
+                )
+                .env("CARGO_PROFILE_TEST_OPT_LEVEL", "1")
+                .run()?;
+        }
         self.cargo("build --all-features --target wasm32-unknown-unknown", SANS_IO).run()?;
         let systems = "--target aarch64-apple-darwin --target x86_64-pc-windows-msvc";
         self.cargo(&format!("check {systems}"), ALL_BUT_CRYPTOGRAPHY).run()
